@@ -1,0 +1,1 @@
+"""The pytest plugin: options, factory loading, collection and known failures."""

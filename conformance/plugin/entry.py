@@ -1,0 +1,1 @@
+"""The module that pytest loads on every run, so it imports nothing heavy."""
