@@ -69,6 +69,10 @@ def _later(column: Column) -> Column:
     return replace(column, added_later=True)
 
 
+def _in_order(suffix: str, table: str, columns: str, where: str | None = None) -> Index:
+    return Index(suffix, table, columns, ordered=True, where=where)
+
+
 _ID = Column("id", TEXT, 64, required=True)
 _AGENT_ID = Column("agent_id", TEXT, 255, required=True)
 _USER_ID = Column("user_id", TEXT, 255)
@@ -218,31 +222,57 @@ TABLES = (
 
 ONE_RESULT_PER_TASK = Index("taskres_task_uq", "task_results", "task_id", unique=True)
 
-INDEXES = (
-    Index("conv_agent_t", "conversations", "agent_id, created_at", ordered=True),
-    Index("conv_user_t", "conversations", "user_id, created_at", ordered=True),
-    Index("conv_created", "conversations", "created_at", ordered=True),
-    Index("conv_updated", "conversations", "updated_at", ordered=True),
+_SHARED_INDEXES = (
+    _in_order("conv_agent_t", "conversations", "agent_id, created_at"),
+    _in_order("conv_user_t", "conversations", "user_id, created_at"),
+    _in_order("conv_created", "conversations", "created_at"),
+    _in_order("conv_updated", "conversations", "updated_at"),
     Index("conv_due", "conversations", "action_due_at", where="action_due_at IS NOT NULL"),
-    Index("msg_conv_t", "messages", "conversation_id, created_at", ordered=True),
+    _in_order("msg_conv_t", "messages", "conversation_id, created_at"),
     Index("files_conv", "files", "conversation_id", only="sqlite"),
-    Index("files_conv_t", "files", "conversation_id, created_at", ordered=True),
+    _in_order("files_conv_t", "files", "conversation_id, created_at"),
     Index("files_msg", "files", "message_id"),
     Index("files_expires", "files", "expires_at", where="expires_at IS NOT NULL"),
-    Index("tasks_agent_t", "tasks", "agent_id, created_at", ordered=True),
-    Index("tasks_user_t", "tasks", "user_id, created_at", ordered=True),
-    Index("tasks_status_t", "tasks", "status, created_at", ordered=True),
-    Index("tasks_created", "tasks", "created_at", ordered=True),
+    _in_order("tasks_agent_t", "tasks", "agent_id, created_at"),
+    _in_order("tasks_user_t", "tasks", "user_id, created_at"),
+    _in_order("tasks_status_t", "tasks", "status, created_at"),
+    _in_order("tasks_created", "tasks", "created_at"),
     Index("tasks_conv", "tasks", "conversation_id"),
     ONE_RESULT_PER_TASK,
     Index("events_created", "events", "created_at"),
     Index("leases_expires", "leases", "expires_at"),
 )
 
-# PostgreSQL cuts a name at 63 bytes, and index names are the longest that we choose. SQLite gets
-# the same limit, so that a prefix that works on one works on the other.
-MAX_PREFIX_LENGTH = 63 - max(len(index.name("")) for index in INDEXES)
+# The condition for a pinned conversation. A query must repeat it exactly to use its indexes.
+PINNED: dict[Dialect, str] = {
+    "postgres": "metadata -> 'pinned' = 'true'::jsonb",
+    "sqlite": "CASE WHEN json_valid(metadata) THEN json_type(metadata, '$.pinned') = 'true' END",
+}
 
 
 def indexes_of(dialect: Dialect) -> tuple[Index, ...]:
-    return tuple(index for index in INDEXES if index.only in (None, dialect))
+    """The TypeScript package's indexes, then ours, which give every first page an index.
+
+    The database maintains ours for any writer, and every query is right without them.
+    """
+    pinned = PINNED[dialect]
+    return (
+        *(index for index in _SHARED_INDEXES if index.only in (None, dialect)),
+        _in_order("conv_agent_u", "conversations", "agent_id, updated_at"),
+        _in_order("conv_user_u", "conversations", "user_id, updated_at", "user_id IS NOT NULL"),
+        _in_order("pin_created", "conversations", "created_at", pinned),
+        _in_order("pin_updated", "conversations", "updated_at", pinned),
+        _in_order("pin_agent_t", "conversations", "agent_id, created_at", pinned),
+        _in_order("pin_agent_u", "conversations", "agent_id, updated_at", pinned),
+        _in_order("pin_user_t", "conversations", "user_id, created_at", pinned),
+        _in_order("pin_user_u", "conversations", "user_id, updated_at", pinned),
+        _in_order("tasks_updated", "tasks", "updated_at"),
+        _in_order("tasks_agent_u", "tasks", "agent_id, updated_at"),
+        _in_order("tasks_user_u", "tasks", "user_id, updated_at"),
+        _in_order("tasks_status_u", "tasks", "status, updated_at"),
+    )
+
+
+# PostgreSQL cuts a name at 63 bytes, and index names are the longest that we choose. SQLite gets
+# the same limit, so that a prefix that works on one works on the other.
+MAX_PREFIX_LENGTH = 63 - max(len(index.name("")) for index in indexes_of("postgres"))

@@ -9,7 +9,9 @@ from reference_providers.sql import layout
 from reference_providers.sql.layout import MAX_PREFIX_LENGTH, Column, Index, Table
 from reference_providers.sql.survey import FoundColumn, Survey
 
-__all__ = ["MAX_PREFIX_LENGTH", "prepare"]
+__all__ = ["MAX_PREFIX_LENGTH", "PINNED", "prepare"]
+
+PINNED = layout.PINNED["sqlite"]
 
 _TABLES = tuple(
     replace(table, columns=tuple(column for column in table.columns if not column.identity))

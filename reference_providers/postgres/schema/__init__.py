@@ -8,7 +8,9 @@ from reference_providers.postgres.schema.upgrade import Upgrade
 from reference_providers.sql import layout
 from reference_providers.sql.layout import MAX_PREFIX_LENGTH
 
-__all__ = ["MAX_PREFIX_LENGTH", "advisory_lock_key", "prepare"]
+__all__ = ["MAX_PREFIX_LENGTH", "PINNED", "advisory_lock_key", "prepare"]
+
+PINNED = layout.PINNED["postgres"]
 
 # What PostgreSQL raises when the data, the user's rights or another object stand in the way.
 _OBSTACLES = (
