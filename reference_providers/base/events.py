@@ -23,6 +23,22 @@ MAX_EVENT_PAGE = 1000
 DEFAULT_EVENT_PAGE = 100
 
 
+def numbered(
+    conversation_id: str, batch: list[NewEvent], first: int, created_at: datetime
+) -> list[Event]:
+    return [
+        Event(
+            conversation_id=conversation_id,
+            seq=seq,
+            type=event.type,
+            data=event.data,
+            run_id=event.run_id,
+            created_at=created_at,
+        )
+        for seq, event in enumerate(batch, first)
+    ]
+
+
 class Events(Lifecycle):
     async def _append_events(
         self,
@@ -72,17 +88,7 @@ class _CheckedEventLog:
             first = await self._provider._append_events(conversation_id, batch, now, stop_reason)
         if first is None:
             raise not_found("conversation", conversation_id)
-        return [
-            Event(
-                conversation_id=conversation_id,
-                seq=seq,
-                type=event.type,
-                data=event.data,
-                run_id=event.run_id,
-                created_at=now,
-            )
-            for seq, event in enumerate(batch, first)
-        ]
+        return numbered(conversation_id, batch, first, now)
 
     async def summary(self, conversation_ids: Collection[str]) -> dict[str, EventSummary]:
         self._provider._require_connection()

@@ -1,0 +1,114 @@
+"""Equality as the contract means it, and where two values first differ."""
+
+from collections.abc import Container
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+
+from conformance.harness.flags import FIELD_FLAGS
+from conformance.harness.showing import show
+
+
+class Difference(NamedTuple):
+    path: str
+    expected: str
+    actual: str
+
+    def under(self, step: str) -> "Difference":
+        return self._replace(path=step + self.path)
+
+
+def difference(actual: object, expected: object, claimed: Container[str]) -> Difference | None:
+    """Stricter than `==`: types are plain, a bool is no number, and a time is in UTC.
+
+    Looser too: `1.0` may return as `1`, and the fields of flags not `claimed` are not read.
+    """
+    kind = type(expected)
+    if kind is float or kind is int:
+        same = _same_number(actual, expected)
+    elif isinstance(expected, datetime):
+        same = (
+            isinstance(actual, datetime)
+            and actual.utcoffset() == timedelta(0)
+            and actual == expected
+        )
+    elif type(actual) is not kind:
+        same = False
+    elif isinstance(expected, Struct):
+        return _in_record(actual, expected, claimed)
+    elif kind is dict:
+        return _in_dict(actual, expected, claimed)
+    elif kind is list or kind is tuple:
+        return _in_list(actual, expected, claimed)
+    elif kind is str or kind is bytes:
+        return None if actual == expected else _in_text(actual, expected)
+    else:
+        same = actual == expected
+    return None if same else Difference("", show(expected), show(actual))
+
+
+def _same_number(actual: Any, expected: Any) -> bool:
+    if type(actual) not in (int, float):
+        return False
+    try:
+        return bool(expected == (float(actual) if type(expected) is float else actual))
+    except OverflowError:
+        return False
+
+
+def _in_record(actual: Any, expected: Struct, claimed: Container[str]) -> Difference | None:
+    for name in expected.__struct_fields__:
+        flag = FIELD_FLAGS.get((type(expected), name))
+        if flag is not None and flag not in claimed:
+            continue
+        if found := difference(getattr(actual, name), getattr(expected, name), claimed):
+            return found.under(f".{name}")
+    return None
+
+
+def _in_dict(actual: Any, expected: Any, claimed: Container[str]) -> Difference | None:
+    if actual.keys() != expected.keys():
+        missing = [key for key in expected if key not in actual]
+        extra = [key for key in actual if key not in expected]
+        return Difference(
+            "",
+            show(expected) + (f", with the keys {show(missing)}" if missing else ""),
+            show(actual) + (f", with the extra keys {show(extra)}" if extra else ""),
+        )
+    for key, item in expected.items():
+        if found := difference(actual[key], item, claimed):
+            return found.under(f"[{show(key)}]")
+    return None
+
+
+def _in_list(actual: Any, expected: Any, claimed: Container[str]) -> Difference | None:
+    if len(actual) != len(expected):
+        return Difference(
+            "",
+            f"{len(expected):,} items: {show(expected)}",
+            f"{len(actual):,} items: {show(actual)}",
+        )
+    for index, (mine, theirs) in enumerate(zip(actual, expected, strict=True)):
+        if found := difference(mine, theirs, claimed):
+            # A short list of labels says more whole than its first wrong item does.
+            if len(expected) <= 6 and type(theirs) in (str, int) and len(show(theirs)) < 40:
+                return Difference("", show(expected), show(actual))
+            return found.under(f"[{index}]")
+    return None
+
+
+def _in_text(actual: Any, expected: Any) -> Difference:
+    if max(len(actual), len(expected)) <= 72:
+        return Difference("", show(expected), show(actual))
+    start = 0
+    for block in (4096, 1):
+        while actual[start : start + block] == expected[start : start + block]:
+            start += block
+    return Difference(
+        "",
+        *(
+            f"{show(text)}, from index {start:,} on {show(text[start : start + 20])}"
+            for text in (expected, actual)
+        ),
+    )

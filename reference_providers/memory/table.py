@@ -1,0 +1,132 @@
+"""Records held as JSON bytes, so that every read is a copy, with sorted indexes over them."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from itertools import count
+from operator import itemgetter
+from typing import Any, Generic, TypeAlias, TypeVar
+
+import msgspec
+from sortedcontainers import SortedList
+
+from reference_providers.base import Changes
+
+Record = TypeVar("Record", bound=msgspec.Struct)
+Keys: TypeAlias = dict[str, Any]
+
+_encode = msgspec.json.Encoder().encode
+
+
+class Row(msgspec.Struct, gc=False):
+    """A stored record. `keys` holds what it is filtered and sorted by; `number` breaks ties."""
+
+    id: Any
+    number: int
+    keys: Keys
+    json: bytes
+
+
+Entry: TypeAlias = tuple[Any, int, Row]
+Entries: TypeAlias = "SortedList[Entry]"
+
+
+class _Index:
+    """Rows grouped by the values of some keys, each group sorted by one more."""
+
+    def __init__(self, filters: tuple[str, ...], order_by: str) -> None:
+        self.group_of: Callable[[Mapping[str, Any]], Hashable] = (
+            itemgetter(*filters) if filters else lambda keys: ()
+        )
+        self.groups: dict[Hashable, Entries] = {}
+        self._order_by = order_by
+
+    def add(self, row: Row) -> None:
+        group, value = self.group_of(row.keys), row.keys[self._order_by]
+        if group is not None and value is not None:
+            if group not in self.groups:
+                self.groups[group] = SortedList()
+            self.groups[group].add((value, row.number, row))
+
+    def remove(self, row: Row) -> None:
+        group, value = self.group_of(row.keys), row.keys[self._order_by]
+        if group is not None and value is not None:
+            self.groups[group].remove((value, row.number, row))
+            if not self.groups[group]:
+                del self.groups[group]
+
+
+class Table(Generic[Record]):
+    def __init__(self, kind: type[Record], keys_of: Callable[[Record], Keys]) -> None:
+        self.rows: dict[Hashable, Row] = {}
+        self._keys_of = keys_of
+        self._decode = msgspec.json.Decoder(list[kind]).decode  # type: ignore[valid-type]
+        self._numbers = count()
+        self._indexes: dict[tuple[tuple[str, ...], str], _Index] = {}
+
+    def index(self, *filters: str, order_by: str = "created_at") -> _Index:
+        """Built when first asked for, and kept up to date from then on."""
+        index = self._indexes.get((filters, order_by))
+        if index is None:
+            index = self._indexes[filters, order_by] = _Index(filters, order_by)
+            for row in self.rows.values():
+                index.add(row)
+        return index
+
+    def matching(self, filters: Mapping[str, object], order_by: str = "created_at") -> Entries:
+        index = self.index(*filters, order_by=order_by)
+        return index.groups.get(index.group_of(filters)) or SortedList()
+
+    def get(self, id: Hashable) -> Record | None:
+        row = self.rows.get(id)
+        return None if row is None else self.records([row])[0]
+
+    def records(self, rows: Iterable[Row]) -> list[Record]:
+        return self._decode(b"[%b]" % b",".join([row.json for row in rows]))
+
+    def put(self, id: Hashable, record: Record) -> None:
+        """Insert or replace. A replaced record keeps its place among ties."""
+        json = _encode(record)
+        old = self.remove(id)
+        number = next(self._numbers) if old is None else old.number
+        row = self.rows[id] = Row(id, number, self._keys_of(record), json)
+        for index in self._indexes.values():
+            index.add(row)
+
+    def update(self, id: Hashable, changes: Changes) -> Record | None:
+        record = self.get(id)
+        if record is None:
+            return None
+        record = msgspec.structs.replace(record, **changes)
+        self.put(id, record)
+        return record
+
+    def remove(self, id: Hashable) -> Row | None:
+        row = self.rows.pop(id, None)
+        if row is not None:
+            for index in self._indexes.values():
+                index.remove(row)
+        return row
+
+
+def window(entries: Entries, span: range, descending: bool, offset: int, limit: int) -> list[Row]:
+    """One page of the entries at the positions in `span`."""
+    positions = (span[::-1] if descending else span)[offset : offset + limit]
+    if not positions:
+        return []
+    first, last = sorted((positions[0], positions[-1]))
+    return [entry[2] for entry in entries.islice(first, last + 1, reverse=descending)]
+
+
+def count_below(entries: Entries, value: object) -> int:
+    return entries.bisect_left((value,))  # type: ignore[arg-type]
+
+
+def count_up_to(entries: Entries, value: object) -> int:
+    return entries.bisect_left((value, float("inf")))  # type: ignore[arg-type]
+
+
+def rows_of(entries: Iterable[Entry]) -> list[Row]:
+    return [entry[2] for entry in entries]
+
+
+def fields_named(*names: str) -> Callable[[Any], Keys]:
+    return lambda record: {name: getattr(record, name) for name in names}
