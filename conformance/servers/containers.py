@@ -8,6 +8,7 @@ from typing import Any
 
 from conformance.servers.errors import MissingServerError
 from conformance.servers.local import PATIENCE_SECONDS
+from conformance.servers.mongodb import EAGER_CLEANUP
 
 POSTGRES_IMAGE = "postgres:18.6"
 MONGODB_IMAGE = "mongo:8.0.23"
@@ -46,7 +47,8 @@ def mongodb_container() -> Iterator[str]:
     from pymongo import MongoClient
     from testcontainers.community.mongodb import MongoDbContainer
 
-    with MongoDbContainer(MONGODB_IMAGE, password=secrets.token_hex(16)) as container:
+    container = MongoDbContainer(MONGODB_IMAGE, password=secrets.token_hex(16))
+    with container.with_command(["mongod", *EAGER_CLEANUP]):
         url = container.get_connection_url()
         # The library waits for a log line that the image's set-up server prints too, and that
         # server cannot be reached from outside. Only a ping shows that the real one is up.

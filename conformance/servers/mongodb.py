@@ -11,6 +11,15 @@ from typing import Any
 from conformance.servers.errors import MissingServerError, ServerError
 from conformance.servers.local import HOST, PATIENCE_SECONDS, POLL_SECONDS, LocalServer
 
+# mongod keeps a dropped collection's files open for a minute or more, and aborts when it can open
+# no more. With a store for each case that takes seconds, so these make it let go within two.
+EAGER_CLEANUP = (
+    "--syncdelay=1",
+    "--setParameter=minSnapshotHistoryWindowInSeconds=0",
+    "--setParameter=wiredTigerFileHandleCloseIdleTime=1",
+    "--setParameter=wiredTigerFileHandleCloseScanInterval=1",
+)
+_WITH_MOST_OPEN_FILES = ("/bin/sh", "-c", 'ulimit -n "$(ulimit -Hn)"; exec "$@"', "sh")
 _REPLICA_SET = "conformance"
 
 
@@ -18,7 +27,8 @@ class LocalMongoDB(LocalServer):
     """MongoDB on loopback with its journal on: standalone, or a replica set of one member.
 
     `binaries` is the folder holding `mongod`; by default it is looked for on PATH.
-    `arguments` are added to the server's command line.
+    `arguments` are added to the server's command line. `eager_cleanup` checkpoints every second
+    to close dropped files early; turn it off to measure a server with its default settings.
     """
 
     title = "MongoDB"
@@ -30,7 +40,9 @@ class LocalMongoDB(LocalServer):
         *,
         binaries: Path | None = None,
         arguments: Sequence[str] = (),
+        eager_cleanup: bool = True,
     ) -> None:
+        arguments = [*EAGER_CLEANUP, *arguments] if eager_cleanup else arguments
         super().__init__(arguments, stop=signal.SIGTERM, discard=signal.SIGKILL)
         if replica_set and not find_spec("pymongo"):
             raise ServerError("Starting a replica set needs PyMongo: install the `mongodb` extra.")
@@ -55,6 +67,7 @@ class LocalMongoDB(LocalServer):
 
     def _command(self) -> list[str]:
         command = [
+            *_WITH_MOST_OPEN_FILES,
             str(self._binaries / "mongod"),
             f"--dbpath={self.directory / 'data'}",
             f"--port={self.port}",

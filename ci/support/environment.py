@@ -1,0 +1,74 @@
+"""The checkout's own virtual environment. This runs before it exists: standard library only."""
+
+import fcntl
+import hashlib
+import os
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+CONSTRAINTS = ROOT / "ci" / "constraints.txt"
+PYPROJECT = ROOT / "pyproject.toml"
+CACHE = ROOT / ".cache"
+
+
+def run_or_exit(*command: str | Path) -> None:
+    """Run a set-up command, which explains its own failure."""
+    if subprocess.run(command, stdout=sys.stderr).returncode:
+        sys.exit(f"This set-up step failed: {' '.join(map(str, command))}")
+
+
+def requirements(group: str) -> list[str]:
+    """The members of a dependency group; the pip that Python 3.11 brings cannot read groups."""
+    members = tomllib.loads(PYPROJECT.read_text(encoding="utf-8"))["dependency-groups"][group]
+    return [
+        requirement
+        for member in members
+        for requirement in (
+            [member] if isinstance(member, str) else requirements(member["include-group"])
+        )
+    ]
+
+
+def prepare(group: str) -> Path:
+    """Install the project and a dependency group at their pins, and return the `bin` folder."""
+    environment = CACHE / f"python{sys.version_info.major}.{sys.version_info.minor}"
+    origin = _stamp(environment, "origin", f"{ROOT} {sys.base_prefix} {sys.version}".encode())
+    installed = _stamp(environment, group, PYPROJECT.read_bytes() + CONSTRAINTS.read_bytes())
+    CACHE.mkdir(exist_ok=True)
+    with (CACHE / "environment.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not origin.exists():
+            run_or_exit(sys.executable, "-m", "venv", "--clear", environment)
+            origin.touch()
+        if not installed.exists():
+            print(f"Installing the {group} tools in {environment}", file=sys.stderr)
+            # While pins are being rewritten, the old ones may contradict pyproject.toml.
+            project = ["-c", str(CONSTRAINTS), "-e", f"{ROOT}[postgres,motor,containers]"]
+            run_or_exit(
+                *(environment / "bin" / "python", "-m", "pip", "install", "--quiet"),
+                *("--disable-pip-version-check", *requirements(group)),
+                *(project if group != "pin" else []),
+            )
+            for outdated in environment.glob(f"{group}-*.stamp"):
+                outdated.unlink()
+            installed.touch()
+    return environment / "bin"
+
+
+def _stamp(environment: Path, name: str, inputs: bytes) -> Path:
+    return environment / f"{name}-{hashlib.sha256(inputs).hexdigest()[:16]}.stamp"
+
+
+def main(group: str, module: str, *arguments: str) -> None:
+    programs = prepare(group)
+    os.environ["PATH"] = os.pathsep.join([str(programs), *os.get_exec_path()])
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.getenv("PYTHONPATH")]))
+    python = str(programs / "python")
+    os.execv(python, [python, "-P", "-m", module, *arguments])
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
