@@ -1,0 +1,85 @@
+"""Where the server is and how to log in. No password leaves this module."""
+
+import re
+from typing import Any, TypeAlias
+from urllib.parse import unquote
+
+import asyncpg
+
+from conformance.interface import UnavailableError
+from reference_providers.base.configuration import ConfigurationError
+from reference_providers.postgres import errors
+
+Connection: TypeAlias = "asyncpg.Connection[asyncpg.Record]"
+
+CONNECT_TIMEOUT = 4.5
+
+_URL = re.compile(r"postgres(?:ql)?://(?:[^@/?#]*@)?[^@?#]*(?:\?[^#]*)?")
+_PASSWORD_IN_URL = re.compile(r"://[^:@/]*:([^@]+)@|[?&](?:ssl)?password=([^&]+)")
+
+
+class NoAnswerError(UnavailableError):
+    """The server could not be reached, as opposed to refusing a login."""
+
+
+class ServerFullError(UnavailableError):
+    """The server takes no more connections."""
+
+
+class Endpoint:
+    def __init__(self, dsn: object, **parts: object) -> None:
+        """`parts` are host, port, database, user and password; they win over the URL's."""
+        self._options: dict[str, Any] = {
+            name: value for name, value in parts.items() if value is not None
+        }
+        if dsn is not None:
+            self._options["dsn"] = dsn.strip() if isinstance(dsn, str) else dsn
+
+    def check(self) -> None:
+        for name, value in self._options.items():
+            if name == "port":
+                if type(value) is not int or not 0 < value < 65536:
+                    raise ConfigurationError("port must be an int from 1 to 65535")
+            elif not isinstance(value, str) or "\x00" in value:
+                raise ConfigurationError(f"{name} must be a str, with no U+0000")
+        # The driver would take part of an unescaped password for the host, and name it.
+        if not _URL.fullmatch(self._options.get("dsn", "postgresql://")):
+            raise ConfigurationError(
+                "dsn must look like postgresql://user:password@host:5432/database, "
+                "with any @ / ? or # in the password percent-encoded"
+            )
+
+    async def connect(self) -> Connection:
+        failure: Exception
+        try:
+            # `Link` prepares statements itself, once it knows that no pooler is in between.
+            connection: Connection = await asyncpg.connect(
+                **self._options, timeout=CONNECT_TIMEOUT, statement_cache_size=0
+            )
+            return connection
+        except asyncpg.ClientConfigurationError as error:
+            failure = ConfigurationError(f"PostgreSQL: {self._redacted(error)}")
+        except TimeoutError:
+            failure = NoAnswerError(f"PostgreSQL did not answer within {CONNECT_TIMEOUT} seconds")
+        except errors.DRIVER_ERRORS as error:
+            failure = _kind_of(error)(f"cannot connect to PostgreSQL: {self._redacted(error)}")
+        except (ValueError, OverflowError, IndexError):
+            failure = ConfigurationError("the dsn's host, port or query is not valid")
+        # Raised out here, it has no chain to the driver's frames, which hold the password.
+        raise failure
+
+    def _redacted(self, error: Exception) -> str:
+        message = errors.summary(error)
+        found = _PASSWORD_IN_URL.findall(self._options.get("dsn", ""))
+        written = [part for parts in found for part in parts]
+        secrets = [self._options.get("password"), *written, *map(unquote, written)]
+        for secret in filter(None, secrets):
+            message = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", message)
+        return message
+
+
+def _kind_of(error: Exception) -> type[UnavailableError]:
+    if isinstance(error, asyncpg.TooManyConnectionsError):
+        return ServerFullError
+    lost = isinstance(error, OSError | asyncpg.PostgresConnectionError)
+    return NoAnswerError if lost else UnavailableError

@@ -1,0 +1,1 @@
+"""What the SQLite and PostgreSQL providers share: the layout, the statements and the records."""
