@@ -1,0 +1,1 @@
+"""`ci/bench`: ratios measured side by side in one run."""

@@ -1,0 +1,44 @@
+"""The time of a whole certification, as a multiple of an empty pytest run."""
+
+import asyncio
+import subprocess
+import sys
+import tempfile
+from argparse import Namespace
+from functools import partial
+from statistics import median
+
+from ci.benchmarks.places import TITLES
+from ci.benchmarks.timing import print_table, timed
+from conformance.servers import mongodb_url, postgres_url
+
+_NO_TESTS = 5
+_RUNS = 3
+
+
+async def _pytest(*arguments: str) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-m", "pytest", *arguments), cwd=folder, stdout=subprocess.DEVNULL
+        )
+        if await process.wait() != (0 if arguments else _NO_TESTS):
+            raise RuntimeError(f"pytest {' '.join(arguments)} failed")
+
+
+async def _multiple(*arguments: str) -> str:
+    empty, whole = [], []
+    for _ in range(_RUNS):
+        empty += [await timed(_pytest) for _ in range(3)]
+        whole.append(await timed(partial(_pytest, *arguments)))
+    return f"{median(whole) / median(empty):.1f} ({median(whole):.1f} s)"
+
+
+async def main(options: Namespace) -> None:
+    rows = []
+    for backend in options.backends:
+        # Starting the server is not the kit's time.
+        {"postgres": postgres_url, "mongodb": mongodb_url}.get(backend, str)()
+        provider = f"--provider=reference_providers.{backend}:factory"
+        variants = ((), ("-n", "2"), ("--conformance-effort=quick",))
+        rows.append([TITLES[backend], *[await _multiple(provider, *each) for each in variants]])
+    print_table("Empty pytest runs' worth:", ["Provider", "serial", "-n 2", "quick"], rows)
