@@ -23,7 +23,7 @@ from reference_providers.base.configuration import (
     plain_name,
     whole_number,
 )
-from reference_providers.postgres import contents, dialect, statements
+from reference_providers.postgres import contents, dialect, pages, statements
 from reference_providers.postgres.endpoint import Endpoint
 from reference_providers.postgres.link import Link
 from reference_providers.postgres.pool import Pool
@@ -116,8 +116,8 @@ class PostgresProvider(SqlProvider):
     async def _read_records(
         self, mapping: Mapping[Record], rows: str, arguments: Sequence[object]
     ) -> list[Record]:
-        found = await self._read(f"SELECT {mapping.columns} {rows}", *arguments)
-        return list(map(mapping.load, found))
+        found = await self._read(f"SELECT {pages.columns(mapping)}, NULL {rows}", *arguments)
+        return pages.records(mapping, found, arguments)
 
     async def _read_page(
         self,
@@ -128,10 +128,10 @@ class PostgresProvider(SqlProvider):
         offset: int,
     ) -> Rows[Record]:
         if limit:
-            template = f"SELECT {mapping.columns}, ({listing.total}) {listing.rows}"
+            template = f"SELECT {pages.columns(mapping)}, ({listing.total}) {listing.rows}"
             found = await self._read(template, *arguments, limit, offset)
             if found or not offset:
-                return list(map(mapping.load, found)), found[0][-1] if found else 0
+                return pages.records(mapping, found, arguments), found[0][-1] if found else 0
         # No row carried the total. More may have come since, but the page ended before them.
         total = (await self._read(listing.total, *arguments))[0][0]
         return [], min(total, offset) if limit else total

@@ -60,6 +60,11 @@ class Mapping(Generic[Record]):
             }
         )
 
+    def loader(self, field: str) -> Callable[[Any], Any]:
+        load = self._kinds[field].load
+        assert load is not None
+        return load
+
     def load_first(self, rows: Sequence[Row]) -> Record | None:
         return self.load(rows[0]) if rows else None
 
