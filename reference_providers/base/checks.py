@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
+
+from msgspec import Struct
 
 from conformance.interface import JsonObject, OrderBy, ValidationError, normalize_json
 
@@ -13,7 +15,7 @@ Record = TypeVar("Record")
 _LONGEST_LOOKUP = 4096
 
 
-class TextRule(NamedTuple):
+class TextRule(Struct, frozen=True):
     """What a text field holds. Where NUL is held, U+0000 and U+0001 count twice, as escaped."""
 
     max_length: int | None
@@ -42,19 +44,17 @@ def string(name: str, value: object) -> str:
     raise wrong_type(name, value, "a str")
 
 
-def _has_lone_surrogate(value: str) -> bool:
-    if value.isascii():
-        return False
+def _is_unicode(value: str) -> bool:
     try:
         value.encode()
     except UnicodeEncodeError:
-        return True
-    return False
+        return False
+    return True
 
 
 def text(name: str, value: object, rule: TextRule) -> str:
-    checked = string(name, value)
-    max_length, holds_nul = rule
+    checked = value if type(value) is str else string(name, value)
+    max_length, holds_nul = rule.max_length, rule.holds_nul
     if max_length is not None:
         length = len(checked)
         if holds_nul and length <= max_length:
@@ -66,7 +66,7 @@ def text(name: str, value: object, rule: TextRule) -> str:
             )
     if not holds_nul and "\x00" in checked:
         raise ValidationError(f"{name} must not contain U+0000")
-    if _has_lone_surrogate(checked):
+    if not (checked.isascii() or _is_unicode(checked)):
         raise ValidationError(f"{name} must not contain a lone surrogate")
     return checked
 
@@ -89,7 +89,9 @@ def optional_string(name: str, value: object) -> str | None:
 def can_match(value: str) -> bool:
     """Whether anything stored could have this id, key or filter value."""
     return (
-        0 < len(value) <= _LONGEST_LOOKUP and "\x00" not in value and not _has_lone_surrogate(value)
+        0 < len(value) <= _LONGEST_LOOKUP
+        and "\x00" not in value
+        and (value.isascii() or _is_unicode(value))
     )
 
 

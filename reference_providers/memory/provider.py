@@ -55,7 +55,9 @@ class MemoryProvider(MemoryEvents, MemoryLeases, BaseStorageProvider):
             "max_messages_per_conversation", max_messages_per_conversation
         )
         self._conversations = Table(Conversation, _conversation_keys)
-        self._messages = Table(Message, fields_named("conversation_id", "created_at"))
+        self._messages = Table(
+            Message, lambda m: {"conversation_id": m.conversation_id, "created_at": m.created_at}
+        )
         self._files = Table(
             FileRecord, fields_named("conversation_id", "message_id", "expires_at", "created_at")
         )

@@ -85,7 +85,7 @@ class Table(Generic[Record]):
     def put(self, id: Hashable, record: Record) -> None:
         """Insert or replace. A replaced record keeps its place among ties."""
         json = _encode(record)
-        old = self.remove(id)
+        old = self.remove(id) if id in self.rows else None
         number = next(self._numbers) if old is None else old.number
         row = self.rows[id] = Row(id, number, self._keys_of(record), json)
         for index in self._indexes.values():
