@@ -1,0 +1,117 @@
+"""The factories that certify the provider, one for each driver.
+
+A store is a collection prefix. Prefixes are emptied and used again, because creating the
+collections is slow, and because mongod keeps the files of dropped ones open until it runs out.
+"""
+
+import atexit
+import os
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+import pymongo
+from pymongo import MongoClient, WriteConcern
+from pymongo.errors import PyMongoError
+
+from conformance.interface import Store
+from reference_providers.base.configuration import missing_driver
+from reference_providers.mongodb import layout
+from reference_providers.mongodb.options import Address
+from reference_providers.mongodb.provider import MongoDBProvider
+
+_DEFAULT_DATABASE = "conformance"
+_DROP_DEADLINE = 10.0
+
+
+def factory(store: Store) -> MongoDBProvider:
+    """The provider on PyMongo's `AsyncMongoClient`."""
+    return _provider(MongoDBProvider, store)
+
+
+def motor_factory(store: Store) -> MongoDBProvider:
+    """The provider on motor."""
+    return _provider(_MotorProvider, store)
+
+
+class _MotorProvider(MongoDBProvider):
+    """Makes a motor client at each connect: the kit has no hook to close one that is given."""
+
+    def _client_class(self) -> Any:
+        try:
+            from motor.motor_asyncio import AsyncIOMotorClient
+        except ImportError:
+            raise missing_driver("motor", "motor") from None
+        return AsyncIOMotorClient
+
+
+def _provider(kind: type[MongoDBProvider], store: Store) -> MongoDBProvider:
+    from conformance.servers import mongodb_url
+
+    prefixes = _prefixes_on(mongodb_url())
+    prefix = prefixes.claim(store)
+    store.on_drop(lambda: prefixes.release(prefix))
+    store.count_contents_with(lambda: prefixes.count_contents(prefix))
+    return kind(mongodb_url(), database=prefixes.database.name, collection_prefix=prefix)
+
+
+class _Prefixes:
+    """The prefixes that this process has finished with, emptied and ready for another store."""
+
+    def __init__(self, address: Address) -> None:
+        self._client: MongoClient[Any] = address.new_client(MongoClient)
+        self.database = self._client.get_database(
+            address.database or _DEFAULT_DATABASE,
+            read_preference=pymongo.ReadPreference.PRIMARY,
+            write_concern=WriteConcern(w=1),
+        )
+        self._idle: list[str] = []
+        # Any other server was started for the run, and is gone with its data by then.
+        if os.environ.get("CONFORMANCE_MONGODB_URL"):
+            atexit.register(self._drop_idle, os.getpid())
+
+    def claim(self, store: Store) -> str:
+        """The store's prefix. The first caller, in whatever process, leaves a note of it."""
+        note = store.directory / "mongodb-prefix"
+        if not note.exists():
+            draft = note.with_suffix(f".{os.getpid()}")
+            draft.write_text(self._idle[-1] if self._idle else f"{store.name}__")
+            with suppress(FileExistsError):
+                note.hardlink_to(draft)  # Appears whole, and only for one of several racers.
+                del self._idle[-1:]
+            draft.unlink()
+        return note.read_text()
+
+    def release(self, prefix: str) -> None:
+        for name in self._collections(prefix):
+            self.database[name].delete_many({})
+        self._idle.append(prefix)
+
+    def count_contents(self, prefix: str) -> int:
+        """Chunks count too: a failed upload has no file document."""
+        holders = [
+            (layout.GRIDFS_FILES, "_id"),
+            (layout.GRIDFS_CHUNKS, "files_id"),
+            (layout.OLD_CONTENTS, "_id"),
+        ]
+        return len(
+            {key for name, by in holders for key in self.database[prefix + name].distinct(by)}
+        )
+
+    def _collections(self, prefix: str) -> list[str]:
+        names = [prefix + name for name in layout.COLLECTIONS]
+        return list(self.database.list_collection_names(filter={"name": {"$in": names}}))
+
+    def _drop_idle(self, owner: int) -> None:
+        if os.getpid() != owner:
+            return
+        with suppress(PyMongoError):
+            for prefix in self._idle:
+                with pymongo.timeout(_DROP_DEADLINE):
+                    for name in self._collections(prefix):
+                        self.database.drop_collection(name)
+
+
+@cache
+def _prefixes_on(url: str) -> _Prefixes:
+    return _Prefixes(Address(url))

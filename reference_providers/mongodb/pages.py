@@ -1,0 +1,35 @@
+"""Pages of documents, with their totals."""
+
+from reference_providers.base import ListQuery, Rows
+from reference_providers.mongodb import indexes, layout
+from reference_providers.mongodb.database import Database, Ordering
+from reference_providers.mongodb.values import Document
+
+
+def by_time(time: str, descending: bool, index: dict[str, int]) -> Ordering:
+    direction = -1 if descending else 1
+    return Ordering({time: direction, "seq": direction}, index)
+
+
+def ordering_of(query: ListQuery, leads: tuple[str, ...], *, pinned: bool = False) -> Ordering:
+    filtered = layout.fields(query.filters)
+    lead = next((field for field in leads if field in filtered), None)
+    time = layout.field_name(query.order_by)
+    return by_time(time, query.descending, indexes.newest_first(lead, time, pinned=pinned))
+
+
+async def read_page(
+    db: Database, collection: str, where: Document, ordering: Ordering, offset: int, limit: int
+) -> Rows[Document]:
+    found = await db.find_in_order(collection, where, ordering, skip=offset, limit=limit + 1)
+    return await with_total(db, collection, where, found, offset, limit)
+
+
+async def with_total(
+    db: Database, collection: str, where: Document, found: list[Document], offset: int, limit: int
+) -> Rows[Document]:
+    """Make a page of up to `limit + 1` documents. The last page tells the total by itself."""
+    seen = offset + len(found) if found else 0
+    if len(found) <= limit and (found or not offset):
+        return found, seen
+    return found[:limit], max(seen, await db.count(collection, where))
