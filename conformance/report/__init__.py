@@ -1,0 +1,1 @@
+"""One result of a run, rendered to the terminal, JSON, Markdown and HTML."""
