@@ -68,12 +68,12 @@ class Link:
         statement = self._prepared.get(sql) or await self._prepare(sql)
         return await statement.fetch(*arguments)
 
-    async def execute_each(self, sql: str, runs: Sequence[Sequence[object]]) -> None:
+    async def fetch_each(self, sql: str, runs: Sequence[Sequence[object]]) -> list[asyncpg.Record]:
         """Run a statement several times, in one transaction and one round trip."""
         if self.backend_pid is None:
-            await self.connection.executemany(sql, runs)
-        else:
-            await (self._prepared.get(sql) or await self._prepare(sql)).executemany(runs)
+            return await self.connection.fetchmany(sql, runs)
+        statement = self._prepared.get(sql) or await self._prepare(sql)
+        return await statement.fetchmany(runs)
 
     async def _prepare(self, sql: str) -> "PreparedStatement[asyncpg.Record]":
         name = f"storage_{next(_statement_numbers)}"

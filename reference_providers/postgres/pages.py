@@ -7,14 +7,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from conformance.interface import Event, Message
-from reference_providers.postgres.dialect import MAPPINGS
+from reference_providers.postgres.dialect import MAPPINGS, unescape
 from reference_providers.sql.mapping import Mapping, Record, Row
-from reference_providers.sql.values import decode_json
 
-# What most messages leave at its default is sent as null. An empty JSONB container takes at most
-# 8 bytes, and asking for the size is several times faster than comparing.
+# Text content is sent as text, not as JSON. What most messages leave at its default is sent as
+# null: an empty JSONB container takes at most 8 bytes, and its size is cheaper than a comparison.
 _MESSAGE_COLUMNS = """
-    id, role, content, name, tool_calls, tool_call_id,
+    id, role, jsonb_typeof(content) = 'string', content #>> '{{}}', name, tool_calls, tool_call_id,
     CASE WHEN pg_column_size(files) > 8 THEN files END,
     CASE WHEN pg_column_size(metadata) > 8 THEN metadata END,
     created_at, nullif(updated_at, created_at)"""
@@ -39,24 +38,30 @@ def records(
 
 
 def _messages(conversation_id: str, rows: Sequence[Row]) -> list[Any]:
-    return [
-        Message(
+    messages = []
+    for id, role, is_text, content, name, calls, call_id, files, meta, created, updated, _ in rows:
+        if not is_text:
+            content = _content(content or "null")
+        elif "\x01" in content:
+            content = unescape(content)
+        if not created or not created.tzinfo or created.microsecond % 1000:
+            created = _time(created)
+        message = Message(
             id=id,
             conversation_id=conversation_id,
             role=role,
-            content=decode_json(content)
-            if content[0] == '"' and "\\u0001" not in content
-            else _content(content),
-            name=_name(name) if name else None,
-            tool_calls=calls and _tool_calls(calls),
-            tool_call_id=call_id or None,
-            files=files and _files(files),
-            metadata=_object(metadata) if metadata else {},
-            created_at=(moment := _time(created)),
-            updated_at=_time(updated) if updated else moment,
+            content=content,
+            created_at=created,
+            updated_at=_time(updated) if updated else created,
         )
-        for id, role, content, name, calls, call_id, files, metadata, created, updated, _ in rows
-    ]
+        if name or calls or call_id or files or meta:
+            message.name = _name(name)
+            message.tool_calls = _tool_calls(calls)
+            message.tool_call_id = call_id or None
+            message.files = _files(files)
+            message.metadata = _object(meta)
+        messages.append(message)
+    return messages
 
 
 def _events(conversation_id: str, rows: Sequence[Row]) -> list[Any]:

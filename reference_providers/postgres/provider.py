@@ -25,6 +25,7 @@ from reference_providers.base.configuration import (
 )
 from reference_providers.postgres import contents, dialect, pages, statements
 from reference_providers.postgres.endpoint import Endpoint
+from reference_providers.postgres.lanes import Lanes
 from reference_providers.postgres.link import Link
 from reference_providers.postgres.pool import Pool
 from reference_providers.postgres.schema import MAX_PREFIX_LENGTH, prepare
@@ -93,6 +94,8 @@ class PostgresProvider(SqlProvider):
 
     async def _open(self) -> None:
         self._pool = Pool(self._endpoint, self._pool_min, self._pool_max)
+        self._messages = Lanes(self._pool, self._sql[statements.INSERT_MESSAGE])
+        self._event_batches = Lanes(self._pool, self._sql[statements.APPEND_EVENTS])
         try:
             await self._pool.run(self._prepare_schema)
             await self._pool.fill()
@@ -104,13 +107,17 @@ class PostgresProvider(SqlProvider):
         await prepare(link.connection, self._schema, self._prefix, auto_migrate=self._auto_migrate)
 
     async def _close(self) -> None:
-        await self._pool.close()
+        try:
+            await self._messages.finish()
+            await self._event_batches.finish()
+        finally:
+            await self._pool.close()
 
     def _read(self, template: str, *arguments: object) -> Awaitable[Sequence[Any]]:
         return self._pool.run(Link.fetch, self._sql[template], arguments)
 
     def _write(self, template: str, *arguments: object) -> Awaitable[Sequence[Any]]:
-        _require_sendable([each for each in arguments if type(each) is str])
+        _sendable_size(arguments)
         return self._read(template, *arguments)
 
     async def _read_records(
@@ -138,11 +145,14 @@ class PostgresProvider(SqlProvider):
 
     async def _delete_conversation(self, id: str) -> None:
         sql = self._sql[statements.DELETE_CONVERSATION]
-        await self._pool.run(Link.execute_each, sql, [(id, False), (id, True)])
+        await self._pool.run(Link.fetch_each, sql, [(id, False), (id, True)])
 
     async def _insert_message(self, message: Message) -> bool:
         row = self._mappings.messages.dump(message)
-        return bool(await self._write(statements.INSERT_MESSAGE, *row))
+        return (
+            await self._messages.write(message.conversation_id, row, _sendable_size(row))
+            is not None
+        )
 
     async def _delete_message(self, id: str) -> None:
         await self._write(statements.DELETE_MESSAGE, id)
@@ -151,7 +161,7 @@ class PostgresProvider(SqlProvider):
         row = self._mappings.files.dump(file)
         if len(content) <= contents.LARGEST_BOUND_CONTENT:
             return bool(await self._write(statements.INSERT_FILE, *row, content))
-        _require_sendable([each for each in row if type(each) is str])
+        _sendable_size(row)
         table = self._schema, f"{self._prefix}file_contents"
         insert_record = self._sql[statements.INSERT_FILE_RECORD]
         return await self._pool.run(
@@ -180,18 +190,12 @@ class PostgresProvider(SqlProvider):
         stop_reason: str | UnsetType | None,
     ) -> int | None:
         data = [self._mappings.codec.dump_json(event.data) for event in events]
-        _require_sendable(data)
-        rows = await self._write(
-            statements.APPEND_EVENTS,
-            conversation_id,
-            created_at,
-            stop_reason or None,
-            stop_reason is not UNSET,
-            [event.type for event in events],
-            data,
-            [event.run_id for event in events],
+        batch = [event.type for event in events], data, [event.run_id for event in events]
+        change = created_at, stop_reason or None, stop_reason is not UNSET
+        first: int | None = await self._event_batches.write(
+            conversation_id, (conversation_id, *change, *batch), _sendable_size(data)
         )
-        return rows[0][0] if rows else None
+        return first
 
     async def _prune_some_events(self, before: object, limit: int) -> int:
         return int((await self._write(statements.PRUNE_EVENTS, before, limit))[0][0])
@@ -206,10 +210,14 @@ class PostgresProvider(SqlProvider):
         return decide_lease(held, wanted, now)
 
 
-def _require_sendable(texts: list[str]) -> None:
-    if sum(map(len, texts)) * 4 > _MAX_STATEMENT_BYTES:  # A character is at most 4 bytes.
+def _sendable_size(arguments: Sequence[object]) -> int:
+    """The characters in a write's texts. Raises `StorageLimitError` if they cannot be sent."""
+    texts = [each for each in arguments if type(each) is str]
+    characters = sum(map(len, texts))
+    if characters * 4 > _MAX_STATEMENT_BYTES:  # A character is at most 4 bytes.
         size = sum(len(text) if text.isascii() else len(text.encode()) for text in texts)
         if size > _MAX_STATEMENT_BYTES:
             raise StorageLimitError(
                 f"the write is {size} bytes as stored; the limit is {_MAX_STATEMENT_BYTES}"
             )
+    return characters
