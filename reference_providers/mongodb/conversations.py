@@ -37,8 +37,8 @@ class MongoConversations(MongoStorage):
             ordering = pages.by_time("actionDueAt", False, indexes.BY_DUE_TIME)
         window = query.offset, query.limit
         if query.pinned_first:
-            found = await self._find_pinned_first(query, where)
-            page, total = await pages.with_total(self._db, CONVERSATIONS, where, found, *window)
+            finding = self._find_pinned_first(query, where)
+            page, total = await pages.with_total(self._db, CONVERSATIONS, where, finding, *window)
         else:
             page, total = await pages.read_page(self._db, CONVERSATIONS, where, ordering, *window)
         return list(map(read_conversation, page)), total

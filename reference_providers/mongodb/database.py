@@ -36,6 +36,7 @@ class Database:
         self.prefix = prefix
         self.write_concern = write_concern
         self.finish = connection.finish
+        self.last_counted: set[str] = set()  # Collections whose latest page needed a count.
         self._namespace_prefix = f"{connection.database.name}.{prefix}"
         self._has_bulk_write = True
 

@@ -1,5 +1,8 @@
 """Pages of documents, with their totals."""
 
+import asyncio
+from collections.abc import Awaitable
+
 from reference_providers.base import ListQuery, Rows
 from reference_providers.mongodb import indexes, layout
 from reference_providers.mongodb.database import Database, Ordering
@@ -21,15 +24,32 @@ def ordering_of(query: ListQuery, leads: tuple[str, ...], *, pinned: bool = Fals
 async def read_page(
     db: Database, collection: str, where: Document, ordering: Ordering, offset: int, limit: int
 ) -> Rows[Document]:
-    found = await db.find_in_order(collection, where, ordering, skip=offset, limit=limit + 1)
-    return await with_total(db, collection, where, found, offset, limit)
+    finding = db.find_in_order(collection, where, ordering, skip=offset, limit=limit + 1)
+    return await with_total(db, collection, where, finding, offset, limit)
 
 
 async def with_total(
-    db: Database, collection: str, where: Document, found: list[Document], offset: int, limit: int
+    db: Database,
+    collection: str,
+    where: Document,
+    finding: Awaitable[list[Document]],
+    offset: int,
+    limit: int,
 ) -> Rows[Document]:
-    """Make a page of up to `limit + 1` documents. The last page tells the total by itself."""
+    """Make a page of a search for `limit + 1` documents.
+
+    The last page of a list tells the total by itself; others need a count. Where the previous
+    page did, this one probably will, so the count runs beside the search instead of after it.
+    """
+    if collection in db.last_counted:
+        found, total = await asyncio.gather(finding, db.count(collection, where))
+    else:
+        found, total = await finding, None
     seen = offset + len(found) if found else 0
     if len(found) <= limit and (found or not offset):
+        db.last_counted.discard(collection)
         return found, seen
-    return found[:limit], max(seen, await db.count(collection, where))
+    db.last_counted.add(collection)
+    if total is None:
+        total = await db.count(collection, where)
+    return found[:limit], max(seen, total)

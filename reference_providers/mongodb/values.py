@@ -46,10 +46,9 @@ def encode(what: str, document: Document) -> RawBSONDocument:
 
 def decode(document: RawBSONDocument) -> Document:
     encoded = bytes(document.raw)
+    has_ref = b"$" in encoded and b"$ref\x00" in encoded  # One byte is far quicker to look for.
     # The one-call decoder makes a DBRef of `$ref` with `$id`, and forgets a `$db` that is null.
-    decoded: Document = (
-        _inflate(document) if b"$ref\x00" in encoded else bson.decode(encoded, DECODED)
-    )
+    decoded: Document = _inflate(document) if has_ref else bson.decode(encoded, DECODED)
     return decoded
 
 
