@@ -58,7 +58,7 @@ def certify(*arguments: str) -> int:
     options = parse(arguments)
     with ExitStack() as servers:
         for kind, version in databases.chosen_versions(options).items():
-            servers.enter_context(databases.serving_version(kind, version))
+            servers.enter_context(databases.serving_local(kind, version))
         if options.replica_set:
             servers.enter_context(databases.serving_replica_set())
         if options.pgbouncer:

@@ -56,9 +56,11 @@ def serving(kind: Kind, url: str) -> Iterator[None]:
 
 
 @contextmanager
-def serving_version(kind: Kind, version: str) -> Iterator[None]:
-    """Use one version for the shared server and for those that tests start themselves."""
-    add_to_path(fetch(_PACKAGES[kind], version), first=True)
+def serving_local(kind: Kind, version: str | None = None) -> Iterator[None]:
+    """Serve from binaries. A version holds for the servers that tests start themselves too."""
+    if version:
+        add_to_path(fetch(_PACKAGES[kind], version), first=True)
+    require_binaries(kind)
     with kind.local() as server, serving(kind, server.url):
         yield
 

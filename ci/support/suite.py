@@ -92,7 +92,7 @@ def main() -> int:
     outcomes = []
     with ExitStack() as servers:
         for kind, version in databases.chosen_versions(options).items():
-            servers.enter_context(databases.serving_version(kind, version))
+            servers.enter_context(databases.serving_local(kind, version))
         for step in options.steps:
             print(f"\n==> {step}", flush=True)
             began = time.monotonic()
