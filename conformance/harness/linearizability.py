@@ -1,0 +1,58 @@
+"""Whether concurrent calls can be explained as happening one at a time.
+
+The search is Wing and Gong's, with Lowe's memory of the positions already tried.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import TypeAlias, TypeVar
+
+from conformance.harness.outcomes import Inconclusive, RuleFailure
+from conformance.harness.requests import Exchange, timeline
+
+S = TypeVar("S", bound=Hashable)
+Step: TypeAlias = Callable[[S, Exchange], S | None]
+"""The state after a call, or `None` if that call could not have had that result in that state."""
+
+_MOST_POSITIONS = 200_000
+
+
+def check_linearizable(
+    history: Sequence[Exchange],
+    initial: S,
+    step: Step[S],
+    subject: str,
+    *,
+    most_positions: int = _MOST_POSITIONS,
+) -> None:
+    """Fail with a timeline unless some order of the calls fits both their times and `step`."""
+    calls = sorted(history, key=lambda call: call.start)
+    start = (tuple(range(len(calls))), initial)
+    positions, seen = [start], {start}
+    fewest_left = start[0]
+    while positions:
+        left, state = positions.pop()
+        if not left:
+            return
+        if len(seen) > most_positions:
+            raise Inconclusive(
+                f"the search for a legal order of {len(calls)} calls on {subject} "
+                f"ran out after {most_positions:,} positions"
+            )
+        fewest_left = min(fewest_left, left, key=len)
+        first_return = min(calls[index].end for index in left)
+        for index in reversed(left):
+            if calls[index].start > first_return or (after := step(state, calls[index])) is None:
+                continue
+            position = (tuple(other for other in left if other != index), after)
+            if position not in seen:
+                seen.add(position)
+                positions.append(position)
+    stuck = min((calls[index] for index in fewest_left), key=lambda call: call.end)
+    shown = stuck.record()
+    raise RuleFailure(
+        f"these calls on {subject} are not linearizable",
+        expected="results that the calls could give one at a time, each between its start and end",
+        actual=f"the best order explains {len(calls) - len(fewest_left)} of {len(calls)} calls, "
+        f"and has no place for {stuck.actor}'s {shown.call} {shown.outcome}",
+        calls=timeline(call for call in calls if call.start <= stuck.end),
+    )

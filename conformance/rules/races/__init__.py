@@ -1,0 +1,1 @@
+"""Rules with concurrent callers, cancellation, kills or other processes."""
