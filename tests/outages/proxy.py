@@ -17,8 +17,10 @@ class _Link:
     def __init__(self):
         self.writers = []
         self.silent = False
+        self.was_reset = asyncio.Event()
 
     def reset(self):
+        self.was_reset.set()
         for writer in self.writers:
             if not writer.is_closing():
                 connection = writer.get_extra_info("socket")
@@ -75,7 +77,7 @@ class Proxy:
         self._marker = marker
 
     def black_hole(self):
-        """Swallow all traffic, on open connections and new ones, and tell neither side."""
+        """Pass nothing more, on open connections and new ones, and tell neither side."""
         self._black_hole = True
         self._run(self._each_link(lambda link: setattr(link, "silent", True)))
 
@@ -132,7 +134,9 @@ async def _pump(link, reader, writer, passes):
     try:
         while data := await reader.read(1 << 16):
             if link.silent:
-                continue
+                # Reading no more fills the sender's buffers, as lost packets would.
+                await link.was_reset.wait()
+                return
             if not passes(data):
                 link.reset()
                 return

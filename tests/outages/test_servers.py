@@ -104,21 +104,29 @@ async def test_a_write_whose_reply_is_lost_is_not_stored_twice(backend, proxy):
 @pytest.mark.parametrize("backend", ["postgres", "mongodb"], indirect=True)
 async def test_more_callers_than_connections_all_give_up_on_a_silent_server(backend, proxy):
     providers = [make_provider(proxy.url) for make_provider in backend.providers]
-    for provider in providers:
+    uploaders = [make_provider(proxy.url) for make_provider in backend.providers]
+    for provider in providers + uploaders:
         await provider.connect()
     targets, calls = await Targets.create(providers[0]), []
     proxy.black_hole()
 
-    await asyncio.gather(
+    callers = asyncio.gather(
         *(
             Writer(f"{providers.index(provider)}-{n}", provider, targets, calls.append).call(
                 operation
             )
             for provider, operation, n in product(providers, Writer.WRITES, range(5))
-        )
+        ),
+        *(
+            Writer(f"uploader-{n}", provider, targets, calls.append).call("large_file")
+            for n, provider in enumerate(uploaders)
+        ),
     )
+    await asyncio.wait([callers], timeout=2 * LONGEST_WAIT_SECONDS)
+    proxy.cut()  # frees any call that would wait for ever
+    await callers
     gave_up = time.monotonic()
-    await asyncio.gather(*(provider.disconnect() for provider in providers))
+    await asyncio.gather(*(provider.disconnect() for provider in providers + uploaders))
 
     assert {call.outcome for call in calls} == {UNAVAILABLE}
     assert list(bad_endings(calls)) == []

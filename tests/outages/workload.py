@@ -110,6 +110,11 @@ class Writer:
         )
         return record.id
 
+    async def _large_file(self, token):
+        """More than a socket's buffers hold, yet few enough bytes to be sent in one piece."""
+        content = bytes(7_000_000)
+        return await self._provider.save_file(name=token, mime_type="text/plain", content=content)
+
     async def _conversation(self, token):
         return (await self._provider.create_conversation(agent_id=AGENT, title=token)).id
 
