@@ -10,7 +10,7 @@ from conformance.harness.calls import CallLog, overlap
 from conformance.harness.catalog import Case
 from conformance.harness.clock import frozen_clock
 from conformance.harness.factories import Target
-from conformance.harness.flags import claimed_flags
+from conformance.harness.flags import FLAGS, claimed_flags
 from conformance.harness.outcomes import (
     CaseResult,
     Inconclusive,
@@ -31,7 +31,7 @@ _FIRST_OPENING_PATIENCE = 10
 
 
 class Lab:
-    """Use as a context manager. Entering it asks one provider for its capabilities."""
+    """Use as a context manager. Entering it learns the capabilities, from an empty store."""
 
     capabilities: Capabilities
 
@@ -44,14 +44,25 @@ class Lab:
 
     def __enter__(self) -> "Lab":
         try:
-            with self._store() as (open_store, log), _explained(log):
-                log.patience = _FIRST_OPENING_PATIENCE
-                self.capabilities = self._watchdog.run(_ask_capabilities(open_store), log)
-                self.claimed = claimed_flags(self.capabilities)
+            self._open_first_store()
         except BaseException:
             self._watchdog.close()
             raise
         return self
+
+    def _open_first_store(self) -> None:
+        log = CallLog()
+        open_store = OpenStore(self.target, log, frozenset(FLAGS))
+        try:
+            with _explained(log):
+                log.patience = _FIRST_OPENING_PATIENCE
+                self.capabilities = self._watchdog.run(_ask_capabilities(open_store), log)
+                self.claimed = claimed_flags(self.capabilities)
+                log.patience = 1
+                self._watchdog.run(open_store.providers[0].connect(), log)
+                self._check_empty(open_store, log)
+        finally:
+            self._drop(open_store, log)  # A failure to disconnect is for the rules to report.
 
     def __exit__(self, *exc_info: object) -> None:
         self._watchdog.close()
@@ -109,7 +120,7 @@ class Lab:
         self._check_empty(trial.open_store, trial.log)
 
     def _check_empty(self, open_store: OpenStore, log: CallLog) -> None:
-        for kind, probe in open_store.emptiness_probes().items():
+        for kind, probe in open_store.emptiness_probes(self.claimed).items():
             seen = None
             if kind not in self._hanging_probes:
                 try:

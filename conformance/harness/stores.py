@@ -57,7 +57,9 @@ class OpenStore:
                 return count
         raise NotVerified("the factory does not call store.count_contents_with")
 
-    def emptiness_probes(self) -> dict[str, Callable[[], Coroutine[Any, Any, object]]]:
+    def emptiness_probes(
+        self, claimed: frozenset[str]
+    ) -> dict[str, Callable[[], Coroutine[Any, Any, object]]]:
         """Each probe is true if it sees data."""
         provider = self.providers[0]
 
@@ -68,7 +70,7 @@ class OpenStore:
             "conversations": lambda: rows("get_conversations"),
             "tasks": lambda: rows("get_tasks"),
         }
-        if "leases" in self._claimed:
+        if "leases" in claimed:
             probes["expired leases"] = provider.list_expired_leases
         if self._counters:
             probes["file contents"] = self.count_contents
