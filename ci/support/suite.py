@@ -61,7 +61,7 @@ def _gate(*arguments: str, claims: str) -> Callable[[], int]:
 STEPS: dict[str, Callable[[], int]] = {
     "lint": _lint,
     "types": lambda: run("mypy"),
-    "imports": lambda: run("lint-imports"),
+    "imports": lambda: run("lint-imports", "--no-logo"),
     "workflows": lambda: run(fetch("actionlint") / "actionlint", *ROOT.glob(".github/workflows/*")),
     "tests": _tests,
     "oldest-pytest": _oldest_pytest,
