@@ -24,7 +24,7 @@ T = TypeVar("T")
 # Seconds for one command. Long jobs are cut into commands that each take far less.
 COMMAND_DEADLINE = 7.0
 CONNECT_DEADLINE = 4.5
-_RETRY_PAUSE = 1.0
+_PAUSE = 1.0
 
 DUPLICATE_KEY = 11000
 _TOO_LARGE = frozenset({10334, 17419, 17420})
@@ -61,6 +61,7 @@ class Connection:
         self._uses_threads = not isinstance(client, AsyncMongoClient)
         self._writes: set[asyncio.Task[Any]] = set()
         self._chores: set[asyncio.Task[Any]] = set()
+        self._closing = asyncio.Event()
 
     async def call(self, request: Callable[[], Awaitable[T]], deadline: float | None = None) -> T:
         deadline = deadline or self.deadline
@@ -97,7 +98,7 @@ class Connection:
         """Send a command that may take hours, and wait for as long as the server is alive."""
         sending = asyncio.ensure_future(self.database.command(command, codec_options=DECODED))
         try:
-            while not (await asyncio.wait([sending], timeout=_RETRY_PAUSE))[0]:
+            while not (await asyncio.wait([sending], timeout=_PAUSE))[0]:
                 await self.hello()
             await self.call(lambda: sending)
         finally:
@@ -111,7 +112,7 @@ class Connection:
         return asyncio.shield(self.start(write))
 
     def start_chore(self, chore: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        """Run a clean-up that nobody needs to wait for. `settle` gives it up."""
+        """Run a clean-up that nobody needs to wait for. `settle` gives it one last second."""
         return _tracked(chore, self._chores)
 
     async def insist(self, attempt: Callable[[], Awaitable[object]]) -> None:
@@ -121,26 +122,33 @@ class Connection:
                 await attempt()
                 return
             except UnavailableError as error:
-                if server_code(error) is not None and not _is_passing(error):
+                if server_code(error) is not None or self._closing.is_set():
                     raise
-            await asyncio.sleep(_RETRY_PAUSE)
+            await wait_for(self._closing, _PAUSE)
+
+    async def outwait_lost_commands(self) -> None:
+        """Give the server time to end the commands whose answers never came."""
+        await wait_for(self._closing, self.deadline)
 
     async def settle(self) -> None:
         while self._writes:
             await asyncio.wait(self._writes)
-        for chore in self._chores:
-            chore.cancel()
+        self._closing.set()
         if self._chores:
-            await asyncio.wait(self._chores)
+            _, unfinished = await asyncio.wait(self._chores, timeout=_PAUSE)
+            for chore in unfinished:
+                chore.cancel()
+            await asyncio.gather(*unfinished, return_exceptions=True)
 
     async def close(self, client: Any) -> None:
         # Closing says goodbye to the server, which must not hold it up by being gone.
-        with pymongo.timeout(_RETRY_PAUSE), suppress(PyMongoError):
+        with pymongo.timeout(_PAUSE), suppress(PyMongoError):
             await (asyncio.to_thread(client.close) if self._uses_threads else client.close())
 
 
-def _is_passing(error: UnavailableError) -> bool:
-    return bool(getattr(error.__cause__, "timeout", False))
+async def wait_for(event: asyncio.Event, seconds: float) -> None:
+    with suppress(TimeoutError):
+        await asyncio.wait_for(event.wait(), seconds)
 
 
 def _tracked(work: Coroutine[Any, Any, T], tasks: set[asyncio.Task[Any]]) -> asyncio.Task[T]:

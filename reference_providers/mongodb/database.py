@@ -13,7 +13,7 @@ from reference_providers.mongodb.values import UNDECODED, Document, batches, dec
 
 Record = TypeVar("Record")
 
-_BAD_HINT = 2
+_NO_INDEX_OR_SEVERAL = frozenset({2, 27})
 _UNKNOWN_COMMAND = frozenset({59, 115})
 _WHOLE_RESULT = 2**31 - 1
 _SWEEP_BATCH = 5000
@@ -64,18 +64,19 @@ class Database:
             return documents
         # Past 16 MiB. Only the session that opened a cursor may go on, so the driver starts over.
         await self.connection.ask({"killCursors": name, "cursors": [reply["id"]]})
+        per_reply = len(reply["firstBatch"])
         del cursor, reply
-        return await self._find_with_cursor(name, where, options)
+        return await self._find_with_cursor(name, where, options, per_reply)
 
     async def _find_with_cursor(
-        self, name: str, where: Document, options: Document
+        self, name: str, where: Document, options: Document, per_reply: int
     ) -> list[Document]:
         for option in options.keys() & {"sort", "hint"}:
             options[option] = list(options[option].items())
         cursor = self.connection.database[name].find(where, **options)
-        documents = []
-        while (document := await self.connection.call(lambda: anext(cursor, None))) is not None:
-            documents.append(decode(document))
+        documents: list[Document] = []
+        while batch := await self.connection.call(lambda: cursor.to_list(per_reply)):
+            documents += map(decode, batch)
         return documents
 
     async def find_in_order(
@@ -85,7 +86,7 @@ class Database:
         try:
             return await self.find(collection, where, sort=sort, hint=hint, **options)
         except UnavailableError as error:
-            if server_code(error) != _BAD_HINT:
+            if server_code(error) not in _NO_INDEX_OR_SEVERAL:
                 raise
         # The index is missing, as it may be with `auto_index` off, so ties go by id.
         return await self.find(collection, where, sort=sort | {"_id": sort["seq"]}, **options)

@@ -10,7 +10,6 @@ meets a file without its content, and a delete that was killed can still find wh
 import asyncio
 import io
 from collections.abc import Iterator
-from contextlib import suppress
 from datetime import datetime
 
 from bson import Int64
@@ -18,6 +17,7 @@ from bson import Int64
 from conformance.interface import FileRecord, UnavailableError
 from reference_providers.base import UNBOUNDED, ListQuery, Rows
 from reference_providers.mongodb import indexes, layout, pages, steps
+from reference_providers.mongodb.connection import server_code, wait_for
 from reference_providers.mongodb.database import Database, Ordering
 from reference_providers.mongodb.layout import (
     CONVERSATIONS,
@@ -105,8 +105,8 @@ class _Upload:
             if await self._store():
                 return True
             await _remove(self._db, [self._leftovers])
-        except UnavailableError:
-            await self._clean_up_after_failure()
+        except UnavailableError as error:
+            await self._clean_up(may_be_running=server_code(error) is None)
             raise
         return False
 
@@ -142,32 +142,26 @@ class _Upload:
             ]
             yield steps.insert(GRIDFS_CHUNKS, chunks)
 
-    async def _clean_up_after_failure(self) -> None:
-        """Remove what was written, now if the server answers and else when it is back."""
+    async def _clean_up(self, *, may_be_running: bool) -> None:
+        """Remove what a failed upload wrote: now if the server answers, else when it is back."""
         db, leftovers = self._db, self._leftovers
-        connection = db.connection
         emptied = asyncio.Event()
 
-        async def empty() -> None:
-            # The failed command may still be running. A hidden record in its place stops it
-            # from storing one whose content is gone.
+        async def fence_and_empty() -> None:
+            # A hidden record in its place stops the upload from storing one without content.
             await db.write(steps.update(FILES, leftovers, _HIDE, upsert=True))
             await _remove_many_chunks(db, leftovers)
             await db.write(*_content_removal([leftovers]))
 
         async def clean_up() -> None:
-            try:
-                await connection.insist(empty)
+            if may_be_running:
+                await db.connection.insist(fence_and_empty)
                 emptied.set()
-                await asyncio.sleep(connection.deadline)
-            except UnavailableError:
-                pass  # The server refuses the record's place, so it refused the record too.
-            await connection.insist(lambda: _remove(db, [leftovers]))
-            emptied.set()
+                await db.connection.outwait_lost_commands()
+            await db.connection.insist(lambda: _remove(db, [leftovers]))
 
-        connection.start_chore(clean_up())
-        with suppress(TimeoutError):
-            await asyncio.wait_for(emptied.wait(), _CLEAN_UP_WAIT)
+        db.connection.start_chore(clean_up()).add_done_callback(lambda _: emptied.set())
+        await wait_for(emptied, _CLEAN_UP_WAIT)
 
 
 async def _read_chunks(db: Database, key: object, size: object) -> bytes:

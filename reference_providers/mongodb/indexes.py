@@ -42,7 +42,8 @@ class Index(NamedTuple):
 
     def is_served_by(self, found: Document) -> bool:
         same_key = list(found["key"].items()) == list(self.key.items())
-        return same_key and bool(found.get("unique") or not self.unique)
+        is_complete = found.get("partialFilterExpression") in (None, self.only)
+        return same_key and is_complete and bool(found.get("unique") or not self.unique)
 
 
 def newest_first(lead: str | None, time: str, *, pinned: bool = False) -> dict[str, int]:

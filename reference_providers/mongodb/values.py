@@ -17,7 +17,7 @@ T = TypeVar("T")
 Document: TypeAlias = dict[str, Any]
 
 MIB = 1024 * 1024
-MAX_DOCUMENT_BYTES = 16 * MIB
+MAX_DOCUMENT_BYTES = 16 * MIB - 1024  # Leaves room for the fields that we add later.
 BATCH_BYTES = 8 * MIB
 
 # Times are decoded without a zone, because `instant` adds one faster than the driver does.
@@ -39,7 +39,7 @@ def encode(what: str, document: Document) -> RawBSONDocument:
     encoded = bson.encode(document)
     if len(encoded) > MAX_DOCUMENT_BYTES:
         raise StorageLimitError(
-            f"{what} is {len(encoded)} bytes of BSON; a MongoDB document holds {MAX_DOCUMENT_BYTES}"
+            f"{what} is {len(encoded)} bytes of BSON; the limit is {MAX_DOCUMENT_BYTES}"
         )
     return RawBSONDocument(encoded)
 

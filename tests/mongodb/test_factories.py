@@ -1,0 +1,58 @@
+"""The factories: which prefix a store gets, and what is left on a server that was given."""
+
+import os
+import subprocess
+import sys
+from secrets import token_hex
+from urllib.parse import urlsplit
+
+from conformance import Store
+from reference_providers.mongodb import factory
+
+USE_A_STORE = """
+import asyncio, pathlib, sys
+from conformance import Store
+from reference_providers.mongodb import motor_factory
+
+async def main():
+    async with motor_factory(store) as provider:
+        await provider.create_task(agent_id="a", input="")
+
+store = Store(sys.argv[1], pathlib.Path(sys.argv[2]))
+asyncio.run(main())
+if sys.argv[3:] == ["drop"]:
+    store._drop_hook()
+"""
+
+
+def use_in_another_process(url, store, *arguments):
+    command = [sys.executable, "-c", USE_A_STORE, store.name, store.directory, *arguments]
+    subprocess.run(command, env=os.environ | {"CONFORMANCE_MONGODB_URL": url}, check=True)
+
+
+async def test_a_dropped_store_is_emptied_and_found_again_from_another_process(
+    mongodb_url, tmp_path_factory
+):
+    first, second = (Store(f"test_{token_hex(6)}", tmp_path_factory.mktemp(n)) for n in "ab")
+    async with factory(first) as used:
+        await used.create_task(agent_id="a", input="left over")
+    first._drop_hook()
+    async with factory(second) as provider:
+        assert provider._prefix == used._prefix
+        use_in_another_process(mongodb_url, second)
+        assert [task.input for task in (await provider.get_tasks()).data] == [""]
+    second._drop_hook()
+
+
+def test_a_given_server_keeps_its_own_collections_and_none_of_ours(mongodb_url, blank, tmp_path):
+    blank["tasks"].insert_one({"theirs": True})
+    url = urlsplit(mongodb_url)._replace(path=f"/{blank.database.name}").geturl()
+    use_in_another_process(url, Store("agent_server", tmp_path), "drop")
+    assert blank.database.list_collection_names() == ["agent_server_tasks"]
+    assert blank.counts() == {"tasks": 1}
+
+
+def test_chunks_without_a_file_document_count_as_content(store, raw):
+    raw["files.chunks"].insert_many({"files_id": "partial", "n": n} for n in range(3))
+    raw["file_contents"].insert_one({"_id": "old"})
+    assert store._content_counter() == 2
