@@ -15,17 +15,18 @@ def from_url(url: str, **options: Any) -> BaseStorageProvider:
     `postgres://`, `postgresql://`, `mongodb://` and `mongodb+srv://` are understood.
     """
     scheme, colon, rest = url.strip().partition(":") if isinstance(url, str) else ("", "", "")
-    del url  # It may hold a password, and some tracebacks show a function's arguments.
     scheme = scheme.lower() if colon else ""
-    if scheme == "memory" and rest in ("", "//"):
-        return reference_providers.MemoryProvider(**options)
-    if scheme == "sqlite":
-        return reference_providers.SQLiteProvider(_sqlite_filename(rest), **options)
-    if scheme in ("postgres", "postgresql"):
-        return reference_providers.PostgresProvider(f"{scheme}:{rest}", **options)
-    if scheme in ("mongodb", "mongodb+srv"):
-        return reference_providers.MongoDBProvider(f"{scheme}:{rest}", **options)
-    del scheme, rest
+    try:
+        if scheme == "memory" and rest in ("", "//"):
+            return reference_providers.MemoryProvider(**options)
+        if scheme == "sqlite":
+            return reference_providers.SQLiteProvider(_sqlite_filename(rest), **options)
+        if scheme in ("postgres", "postgresql"):
+            return reference_providers.PostgresProvider(f"{scheme}:{rest}", **options)
+        if scheme in ("mongodb", "mongodb+srv"):
+            return reference_providers.MongoDBProvider(f"{scheme}:{rest}", **options)
+    finally:
+        del url, scheme, rest, options  # Some tracebacks show variables, and so a password.
     raise ConfigurationError(
         "the URL must be memory:, or start with sqlite:, postgres://, postgresql://, mongodb:// "
         "or mongodb+srv://"

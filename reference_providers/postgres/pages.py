@@ -16,7 +16,7 @@ _MESSAGE_COLUMNS = """
     id, role, jsonb_typeof(content) = 'string', content #>> '{{}}', name, tool_calls, tool_call_id,
     CASE WHEN pg_column_size(files) > 8 THEN files END,
     CASE WHEN pg_column_size(metadata) > 8 THEN metadata END,
-    created_at, nullif(updated_at, created_at)"""
+    created_at, nullif(coalesce(updated_at, 'epoch'), created_at)"""
 _EVENT_COLUMNS = "seq, type, data, run_id, created_at"
 
 _content, _name, _tool_calls, _files, _object, _time = map(

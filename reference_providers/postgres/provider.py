@@ -50,6 +50,7 @@ class PostgresProvider(SqlProvider):
 
     _mappings = dialect.MAPPINGS
     _pool: Pool
+    _schema = _prefix = ""  # For the repr in a traceback from `__init__`.
 
     def __init__(
         self,

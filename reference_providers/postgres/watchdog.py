@@ -21,7 +21,7 @@ _DOUBTS = 2
 
 # A backend that waits for its client has no work from it.
 _WORKING_BACKENDS = """
-    SELECT pid, coalesce(xact_start < now() - interval '1 second', TRUE) AS long_running
+    SELECT pid, coalesce(xact_start < now() - make_interval(secs => $1), TRUE) AS long_running
     FROM pg_stat_activity
     WHERE datname = current_database() AND usename = session_user AND pid <> pg_backend_pid()
         AND wait_event_type IS DISTINCT FROM 'Client'"""
@@ -52,7 +52,7 @@ async def _working_backends(endpoint: Endpoint) -> dict[int, bool] | None:
         async with asyncio.timeout(CONNECT_TIMEOUT):
             connection = await endpoint.connect()
             try:
-                return {row[0]: row[1] for row in await connection.fetch(_WORKING_BACKENDS)}
+                return {row[0]: row[1] for row in await connection.fetch(_WORKING_BACKENDS, TICK)}
             finally:
                 connection.terminate()
     except NoAnswerError:

@@ -127,13 +127,8 @@ class SqlProvider(BaseStorageProvider, ABC):
         return await self._get(self._mappings.messages, id)
 
     async def _list_messages(self, query: MessageQuery) -> Rows[Message] | None:
-        arguments = [query.conversation_id]
-        if query.cursor is None:
-            filters = ("conversation_id",)
-            listing = statements.by_time("messages", filters, "created_at", query.descending)
-        else:
-            listing = statements.messages_past_cursor(query.descending)
-            arguments.append(query.cursor)
+        arguments = [query.conversation_id, *filter(None, [query.cursor])]
+        listing = statements.messages(query.cursor is not None, query.descending)
         messages, total = await self._read_page(
             self._mappings.messages, listing, arguments, query.limit, query.offset
         )

@@ -3,6 +3,10 @@
 `{conversations}` and the like stand for tables, `{seq}` for the column that orders ties and
 `{pinned}` for the condition of the pinned indexes. Only names chosen here and in the base class
 are ever written into a statement; every value is an argument.
+
+Which index a list reads must not depend on statistics, which may be missing or stale. So a filter
+that is not to choose the index is written `column || '' = $n`. The one that is to is written as a
+range and leads the ORDER BY: as an equality, a scan of all rows by time would serve too.
 """
 
 from collections.abc import Callable
@@ -14,7 +18,8 @@ from reference_providers.sql.mapping import Mapping
 
 COUNT_CONTENTS = "SELECT count(*) FROM {file_contents}"
 DELETE_TASK = "DELETE FROM {tasks} WHERE id = $1"
-FIND_CURSOR = "SELECT 1 FROM {messages} WHERE conversation_id = $1 AND id = $2"
+FIND_CURSOR = """
+    SELECT created_at, {seq} FROM {messages} WHERE conversation_id || '' = $1 AND id = $2"""
 SUMMARIZE_EVENTS = """
     SELECT conversation_id, last_seq, stop_reason FROM {event_streams}
     WHERE conversation_id = ANY($1) AND last_seq > 0"""
@@ -35,6 +40,8 @@ LIVE_LEASES = f"SELECT {LEASE} FROM {{leases}} WHERE key = ANY($1) AND expires_a
 EXPIRED_LEASES = f"""
     SELECT {LEASE} FROM {{leases}} WHERE substr(key, 1, length($1)) = $1 AND expires_at <= $2
     ORDER BY expires_at LIMIT $3"""
+
+_NARROWEST_FIRST = ("conversation_id", "user_id", "status", "agent_id")
 
 
 class Rendered(dict[str, str]):
@@ -96,36 +103,39 @@ def update(mapping: Mapping[Any], fields: tuple[str, ...], check_version: bool) 
 @cache
 def by_time(table: str, filters: tuple[str, ...], order_by: str, descending: bool) -> Listing:
     """Arguments: the filters' values."""
-    return _listing(table, _equal(filters), len(filters), order_by, descending)
+    conditions, leading = _matching(filters)
+    return _listing(table, conditions, len(filters), _order(descending, *leading, order_by))
 
 
 @cache
 def due_conversations(filters: tuple[str, ...]) -> Listing:
     """Arguments: the filters' values and the cut-off."""
     arguments = len(filters) + 1
-    conditions = [*_equal(filters), f"action_due_at <= ${arguments}"]
-    return _listing("conversations", conditions, arguments, "action_due_at", False)
+    conditions = [*_unindexed(filters).values(), f"action_due_at <= ${arguments}"]
+    return _listing("conversations", conditions, arguments, _order(False, "action_due_at"))
 
 
 @cache
-def messages_past_cursor(descending: bool) -> Listing:
-    """Arguments: the conversation and the cursor. Compared in SQL, old microseconds count too."""
-    cursor = "SELECT created_at, {seq} FROM {messages} WHERE conversation_id = $1 AND id = $2"
-    past = f"(created_at, {{seq}}) {'<' if descending else '>'} ({cursor})"
-    return _listing("messages", ["conversation_id = $1", past], 2, "created_at", descending)
+def messages(past_cursor: bool, descending: bool) -> Listing:
+    """Arguments: the conversation, perhaps the cursor. In SQL, old microseconds count too."""
+    conditions = ["conversation_id = $1"]
+    if past_cursor:
+        conditions.append(f"(created_at, {{seq}}) {'<' if descending else '>'} ({FIND_CURSOR})")
+    return _listing("messages", conditions, len(conditions), _order(descending, "created_at"))
 
 
 @cache
 def pinned_first(filters: tuple[str, ...], order_by: str, descending: bool) -> Listing:
     """Arguments: the filters' values. Each group reads its own index, only as far as the page."""
     limit, offset = f"CAST(${len(filters) + 1} AS BIGINT)", f"CAST(${len(filters) + 2} AS BIGINT)"
+    conditions, leading = _matching(filters)
     groups = " UNION ALL ".join(
         f"SELECT * FROM (SELECT id AS found, {place} AS place, {order_by} AS moment, {{seq}} AS tie"
-        f" FROM {{conversations}}{_where([*_equal(filters), condition])}"
-        f" ORDER BY {_order(descending, order_by, '{seq}')} LIMIT {limit} + {offset}) AS part"
-        for place, condition in enumerate(["({pinned})", "({pinned}) IS NOT TRUE"])
+        f" FROM {{conversations}}{_where([*conditions, group])}"
+        f" ORDER BY {_order(descending, *leading, order_by)} LIMIT {limit} + {offset}) AS part"
+        for place, group in enumerate(["({pinned})", "({pinned}) IS NOT TRUE"])
     )
-    order = f"ORDER BY place, {_order(descending, 'moment', 'tie')}"
+    order = f"ORDER BY place, {_order(descending, 'moment', tie='tie')}"
     return Listing(
         rows=f"FROM ({groups} {order} LIMIT {limit} OFFSET {offset}) AS page"
         f" CROSS JOIN {{conversations}} WHERE id = found {order}",
@@ -139,28 +149,35 @@ def events(of_types: bool, descending: bool) -> str:
     types = " AND type = ANY($5)" if of_types else ""
     return (
         f"FROM {{events}} WHERE conversation_id = $1 AND seq > $2 AND seq < $3{types}"
-        f" ORDER BY {_order(descending, 'seq')} LIMIT $4"
+        f" ORDER BY {_order(descending, tie='seq')} LIMIT $4"
     )
 
 
-def _listing(
-    table: str, conditions: list[str], arguments: int, order_by: str, descending: bool
-) -> Listing:
+def _listing(table: str, conditions: list[str], arguments: int, order: str) -> Listing:
     source = f"FROM {{{table}}}{_where(conditions)}"
     return Listing(
-        rows=f"{source} ORDER BY {_order(descending, order_by, '{seq}')}"
-        f" LIMIT ${arguments + 1} OFFSET ${arguments + 2}",
+        rows=f"{source} ORDER BY {order} LIMIT ${arguments + 1} OFFSET ${arguments + 2}",
         total=f"SELECT count(*) {source}",
     )
 
 
-def _equal(columns: tuple[str, ...]) -> list[str]:
-    return [f"{name} = ${number}" for number, name in enumerate(columns, 1)]
+def _matching(filters: tuple[str, ...]) -> tuple[list[str], list[str]]:
+    """The conditions, and the column that leads their index if there is one."""
+    conditions = _unindexed(filters)
+    leading = sorted(filters, key=_NARROWEST_FIRST.index)[:1]
+    for name in leading:
+        value = f"${filters.index(name) + 1}"
+        conditions[name] = f"{name} BETWEEN {value} AND {value}"
+    return list(conditions.values()), leading
+
+
+def _unindexed(filters: tuple[str, ...]) -> dict[str, str]:
+    return {name: f"{name} || '' = ${number}" for number, name in enumerate(filters, 1)}
 
 
 def _where(conditions: list[str]) -> str:
     return f" WHERE {' AND '.join(conditions)}" if conditions else ""
 
 
-def _order(descending: bool, *columns: str) -> str:
-    return ", ".join(f"{name} DESC" if descending else name for name in columns)
+def _order(descending: bool, *columns: str, tie: str = "{seq}") -> str:
+    return ", ".join(f"{name} DESC" if descending else name for name in (*columns, tie))

@@ -82,7 +82,8 @@ def _as_double(leaf: Any) -> Any:
 
 def iso_time(moment: datetime) -> str:
     """A UTC time in JavaScript's 24 characters."""
-    return moment.isoformat(timespec="milliseconds")[:23] + "Z"
+    quoted = encode_json(moment).decode()  # Several times faster than `isoformat`.
+    return f"{quoted[1:24]}Z" if moment.microsecond else f"{quoted[1:20]}.000Z"
 
 
 def load_time(stored: object) -> datetime | None:

@@ -48,9 +48,9 @@ class Database:
 
     async def close(self) -> None:
         try:
-            await self.reader.finish()
-        finally:
             await self.writer.finish()
+        finally:
+            await self.reader.finish()
 
 
 def _prepare(

@@ -40,6 +40,7 @@ class SQLiteProvider(SqlProvider):
 
     _mappings = dialect.MAPPINGS
     _database: Database
+    _filename = _prefix = ""  # For the repr in a traceback from `__init__`.
 
     def __init__(
         self,
