@@ -1,18 +1,18 @@
 """Long conversations: the whole history for the agent, and one window of it for a client."""
 
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import repeat
+from time import perf_counter
 
 from conformance.interface import Message, NotFoundError, Order, StorageProvider
 from reference_providers.base import checks
 from reference_providers.hosting.limits import Limits
 
-_FIRST_PAGE = 250
-_ORDINARY_PAGE = 1000
-_PAGES_OF_A_LONG_HISTORY = 8
-_MOST_PAGES = 40
+_FIRST_PAGE = 1000
+_FEWEST_PAGES = 8  # Of a long history, which bounds the share of it that is in memory.
+_TOLERABLE_COUNTING_SHARE = 0.2
+_SPARE_PAGES = 20
 _ALL_THE_REST = 2**31 - 1
 
 
@@ -69,15 +69,15 @@ async def iter_history(
     It ends at the message that was newest then. One deleted meanwhile may be left out, and one
     added meanwhile may appear if its time puts it before that end.
     """
-    head = await provider.get_messages(conversation_id, limit=1, order="desc")
-    if not head.data:
+    pages = _Pages(provider, conversation_id)
+    last = await pages.newest()
+    if last is None:
         return
-    last_id, last_time = head.data[0].id, head.data[0].created_at
     progress = _Progress()
-    cursor = None
-    for size in _page_sizes(head.total):
+    cursor, more = None, True
+    while more:
         try:
-            page = (await provider.get_messages(conversation_id, limit=size, after=cursor)).data
+            page, more = await pages.after(cursor)
         except NotFoundError:
             if cursor is None:
                 raise
@@ -85,24 +85,46 @@ async def iter_history(
             continue
         for message in page:
             cursor = message.id
-            if message.created_at > last_time:
+            if message.created_at > last.created_at:
                 return
             if progress.advance_to(message):
                 yield message
-            if cursor == last_id:
+            if cursor == last.id:
                 return
-        if len(page) < size:
-            return
 
 
-def _page_sizes(total: int) -> Iterator[int]:
-    """A provider counts the rest for every page, so only a fixed number of pages is linear."""
-    size, largest = _FIRST_PAGE, max(_ORDINARY_PAGE, total // _PAGES_OF_A_LONG_HISTORY)
-    for _ in range(_MOST_PAGES):
-        yield size
-        size = min(size * 4, largest)
-    # Writers keep getting ahead of the cursor. One last read cannot be outrun.
-    yield from repeat(_ALL_THE_REST)
+class _Pages:
+    """Reads pages of a size that keeps a walk linear.
+
+    Every page counts the messages after it. Where counting is costly, that takes a fixed number of
+    pages. Where it is nearly free, small pages are faster, since they stay in cache.
+    """
+
+    def __init__(self, provider: StorageProvider, conversation_id: str) -> None:
+        self._provider = provider
+        self._conversation_id = conversation_id
+        self._size = self._largest = _FIRST_PAGE
+        self._seconds_to_count = 0.0
+        self._reads_left = _SPARE_PAGES
+
+    async def newest(self) -> Message | None:
+        started = perf_counter()
+        head = await self._provider.get_messages(self._conversation_id, limit=1, order="desc")
+        self._seconds_to_count = perf_counter() - started
+        self._largest = max(_FIRST_PAGE, head.total // _FEWEST_PAGES)
+        self._reads_left += 2 * head.total // _FIRST_PAGE
+        return head.data[0] if head.data else None
+
+    async def after(self, cursor: str | None) -> tuple[list[Message], bool]:
+        """A page, and whether it is full. `has_more` rests on a count that a delete can falsify."""
+        self._reads_left -= 1
+        # Writers that keep getting ahead of the cursor cannot outrun one last read.
+        limit = self._size if self._reads_left >= 0 else _ALL_THE_REST
+        started = perf_counter()
+        page = await self._provider.get_messages(self._conversation_id, limit=limit, after=cursor)
+        if perf_counter() - started < self._seconds_to_count / _TOLERABLE_COUNTING_SHARE:
+            self._size = self._largest
+        return page.data, len(page.data) == limit
 
 
 class _Progress:

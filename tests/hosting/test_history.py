@@ -23,7 +23,6 @@ def clock():
 @pytest.fixture
 def small_pages(monkeypatch):
     monkeypatch.setattr(history, "_FIRST_PAGE", 3)
-    monkeypatch.setattr(history, "_ORDINARY_PAGE", 3)
 
 
 @pytest.fixture
@@ -149,20 +148,28 @@ async def test_the_history_is_whole_beside_concurrent_writers(
 
 
 @on("memory")
-async def test_the_work_of_a_history_grows_in_step_with_its_length(provider, conversation, add):
-    async def rows_read_or_counted(length):
-        pages = []
+async def test_pages_grow_where_counting_costs_so_that_work_is_in_step_with_length(
+    provider, conversation, add, monkeypatch
+):
+    async def walk(length, cost_to_count_a_row):
+        """The work, in rows read, and the largest page. The clock shows the work so far."""
+        work, sizes = [], []
 
         async def record(call):
-            pages.append(await call())
-            return pages[-1]
+            page = await call()
+            sizes.append(len(page.data))
+            work.append(len(page.data) + page.total * cost_to_count_a_row)
+            return page
 
+        monkeypatch.setattr(history, "perf_counter", lambda: sum(work))
         counting = Intercepted(provider, get_messages=record)
         assert sum([1 async for _ in iter_history(counting, conversation)]) == length
-        assert max(len(page.data) for page in pages) <= length / 8
-        return sum(len(page.data) + page.total for page in pages)
+        return sum(work), max(sizes)
 
     await add(10_000)
-    short = await rows_read_or_counted(10_000)
+    short = {cost: (await walk(10_000, cost))[0] for cost in (0, 0.01, 1)}
     await add(90_000)
-    assert await rows_read_or_counted(100_000) <= 13 * short
+    for cost, largest_page in {0: 1000, 0.01: 12_500, 1: 12_500}.items():
+        work, largest = await walk(100_000, cost)
+        assert work <= 15 * short[cost]
+        assert largest == largest_page

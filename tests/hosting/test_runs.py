@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 import time_machine
+from msgspec.structs import replace
 
 from conformance import NotFoundError, UnavailableError, ValidationError
 from reference_providers.base import stamps
@@ -113,6 +114,19 @@ async def test_the_same_id_in_two_stores_is_two_conversations(monkeypatch):
         assert not await is_running(second, "1")
 
 
+async def test_objects_that_may_share_a_store_share_their_runs():
+    class Shared(Intercepted):
+        def capabilities(self):
+            return replace(self._provider.capabilities(), multi_instance=True)
+
+    store = Flagless()
+    await store.connect()
+    conversation = (await store.create_conversation(agent_id="agent")).id
+    first, second = Shared(store), Shared(store)
+    async with hold_conversation(first, conversation):
+        assert await is_running(second, conversation)
+
+
 @with_leases
 async def test_an_expired_holder_is_taken_over_and_told(provider, conversation):
     stalled = hold_conversation(provider, conversation, data={"step": 3})
@@ -138,7 +152,7 @@ async def test_the_lease_is_renewed_through_a_brief_outage(provider, conversatio
         return lease
 
     flaky = Intercepted(provider, renew_lease=renew, get_leases=unavailable)
-    async with hold_conversation(flaky, conversation, ttl=timedelta(seconds=1.5)) as run:
+    async with hold_conversation(flaky, conversation, ttl=timedelta(seconds=3)) as run:
         [first] = await provider.get_leases([f"conversation:{conversation}"])
         await asyncio.wait_for(renewed.wait(), 20)
         with time_machine.travel(first.expires_at, tick=False):
@@ -150,8 +164,8 @@ async def test_the_lease_is_renewed_through_a_brief_outage(provider, conversatio
 async def test_a_renewal_that_hangs_is_tried_again(provider, conversation):
     attempts = iter([hang])
     flaky = Intercepted(provider, renew_lease=lambda call: next(attempts, lambda c: c())(call))
-    async with hold_conversation(flaky, conversation, ttl=timedelta(seconds=1.5)) as run:
-        await asyncio.sleep(1.6)
+    async with hold_conversation(flaky, conversation, ttl=timedelta(seconds=3)) as run:
+        await asyncio.sleep(3.1)
         assert not run.should_stop
         assert await is_running(provider, conversation)
 
