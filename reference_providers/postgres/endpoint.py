@@ -14,7 +14,7 @@ Connection: TypeAlias = "asyncpg.Connection[asyncpg.Record]"
 
 CONNECT_TIMEOUT = 4.5
 
-_URL = re.compile(r"postgres(?:ql)?://(?:[^@/?#]*@)?[^@?#]*(?:\?[^#]*)?")
+_URL = re.compile(r"postgres(?:ql)?://(?:[^@/?#]*@)?[^@?#]*(?:\?[^#@=]*(?:=[^#]*)?)?")
 _PASSWORD_IN_URL = re.compile(r"://[^:@/]*:([^@]+)@|[?&](?:ssl)?password=([^&]+)")
 
 
@@ -36,18 +36,23 @@ class Endpoint:
             self._options["dsn"] = dsn.strip() if isinstance(dsn, str) else dsn
 
     def check(self) -> None:
+        if fault := self._fault():  # Found in a frame of its own, which no traceback shows.
+            raise ConfigurationError(fault)
+
+    def _fault(self) -> str | None:
         for name, value in self._options.items():
             if name == "port":
                 if type(value) is not int or not 0 < value < 65536:
-                    raise ConfigurationError("port must be an int from 1 to 65535")
+                    return "port must be an int from 1 to 65535"
             elif not isinstance(value, str) or "\x00" in value:
-                raise ConfigurationError(f"{name} must be a str, with no U+0000")
+                return f"{name} must be a str, with no U+0000"
         # The driver would take part of an unescaped password for the host, and name it.
         if not _URL.fullmatch(self._options.get("dsn", "postgresql://")):
-            raise ConfigurationError(
+            return (
                 "dsn must look like postgresql://user:password@host:5432/database, "
                 "with any @ / ? or # in the password percent-encoded"
             )
+        return None
 
     async def connect(self) -> Connection:
         failure: Exception
