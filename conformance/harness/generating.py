@@ -79,9 +79,8 @@ def run_machine(
 ) -> None:
     """Run a state machine that only records its steps, and so has nothing to shrink."""
     settings = _hypothesis_settings(runs, Phase.generate, steps=steps)
-    run: Any = run_state_machine_as_test
     with _isolated():
-        run(hypothesis.seed(seed)(lambda: build()), settings=settings)
+        run_state_machine_as_test(hypothesis.seed(seed)(lambda: build()), settings=settings)
 
 
 def replayable(error: RuleFailure, settings: Settings) -> RuleFailure:
@@ -112,7 +111,7 @@ def _hypothesis_settings(examples: int, *phases: Phase, steps: int = 1) -> hypot
 def _isolated() -> Iterator[None]:
     with ExitStack() as stack:
         home = stack.enter_context(tempfile.TemporaryDirectory(prefix="conformance_hypothesis_"))
-        users_home = configuration.storage_directory(intent_to_write=False)
+        users_home: Any = configuration.storage_directory(intent_to_write=False)
         # Newer versions wrap the path in an object.
         stack.callback(
             configuration.set_hypothesis_home_dir, getattr(users_home, "path", users_home)
