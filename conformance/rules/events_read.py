@@ -44,7 +44,10 @@ async def _check_list(t: Trial, id: str, matches: list[int], size: int = 100, **
         await p.events.list(c.id, after=2, limit=2)  # of 1 to 6: 3, 4; has_more; last_seq 4
         await p.events.list(c.id, before=5, limit=2, order="desc")  # 4, 3; has_more; last_seq 3
         await p.events.list(c.id, after=9)  # no events; last_seq 9
-    """, cases={"asc": "asc", "desc": "desc"}, ) async def list_range(t: Trial, order: str) -> None:
+    """,
+    cases={"asc": "asc", "desc": "desc"},
+)
+async def list_range(t: Trial, order: str) -> None:
     """Use `>` and `<`, treat `before=0` as a bound, and fetch one event more than the limit to
     learn `has_more`. In descending order the last element is the lowest."""
     await _new_log(t, [samples.event()] * 8)
@@ -91,8 +94,11 @@ async def list_types(t: Trial) -> None:
     example="""
         await p.events.list(c.id, limit=0)  # 100 events
         await p.events.list(c.id, limit=5000)  # 1,000 events, and has_more if there are more
-    """, ) async def list_limit(t: Trial) -> None: """Take `min(limit, 1000) if limit >= 1 else
-    100`, and fetch the extra event for `has_more` after capping, not before."""
+    """,
+)
+async def list_limit(t: Trial) -> None:
+    """Take `min(limit, 1000) if limit >= 1 else 100`, and fetch the extra event for `has_more`
+    after capping, not before."""
     id = await _new_log(t, [samples.event()] * 1000, [samples.event()])
     numbers = list(range(1, 1002))
     await _check_list(t, id, numbers)

@@ -83,8 +83,11 @@ async def shared_updates(t: Trial) -> None:
     example="""
         await other.delete_conversation(c.id)
         await p.create_message(conversation_id=c.id, role="user", content="hi")  # NotFoundError
-    """, ) async def shared_deletes(t: Trial) -> None: """An object remembers which parents exist,
-    or which children they have. Ask the database, in the step that writes."""
+    """,
+)
+async def shared_deletes(t: Trial) -> None:
+    """An object remembers which parents exist, or which children they have. Ask the database, in
+    the step that writes."""
     p, other = t.provider, await t.another()
     family = await samples.family(t)
     await other.delete_conversation(family.conversation)
@@ -188,8 +191,11 @@ async def shared_log(t: Trial) -> None:
     example="""
         await p.acquire_lease(key="k", owner="ann")
         await other.acquire_lease(key="k", owner="bob")  # false
-    """, ) async def shared_leases(t: Trial) -> None: """Leases are kept in the object, or tied to
-    its connection as advisory locks are. Store them."""
+    """,
+)
+async def shared_leases(t: Trial) -> None:
+    """Leases are kept in the object, or tied to its connection as advisory locks are. Store
+    them."""
     p, other = await t.instances(2)
     anns, bobs = {"key": "k", "owner": "ann"}, {"key": "k", "owner": "bob"}
     lease = (await p.acquire_lease(**anns)).lease

@@ -195,7 +195,10 @@ async def renew_refused(t: Trial) -> None:
     example="""
         await p.release_lease(key="k", owner="ann")  # True
         await p.release_lease(key="k", owner="ann")  # False
-    """, cases={"live": 1, "expired": 20}, ) async def release(t: Trial, wait: int) -> None:
+    """,
+    cases={"live": 1, "expired": 20},
+)
+async def release(t: Trial, wait: int) -> None:
     """Delete the row by key and owner, whatever its expiry, and return whether there was one.
     Making it expire instead leaves it to be listed and taken over."""
     p, lease = t.provider, await _held_by_ann(t, cancelled=True)

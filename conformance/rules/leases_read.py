@@ -46,9 +46,12 @@ _SEES_LIVE: dict[str, Callable[[Provider, str], Awaitable[object]]] = {
     example="""
         await p.get_leases(["k"])  # 1 ms before expires_at: [lease]
         await p.get_leases(["k"])  # at expires_at: []
-    """, cases=_SEES_LIVE, ) async def expiry(t: Trial, sees_live: Callable[[Provider, str],
-    Awaitable[object]]) -> None: """Live is `now < expires_at` and expired is `expires_at <= now`,
-    with now from the application's clock, cut and not rounded to milliseconds."""
+    """,
+    cases=_SEES_LIVE,
+)
+async def expiry(t: Trial, sees_live: Callable[[Provider, str], Awaitable[object]]) -> None:
+    """Live is `now < expires_at` and expired is `expires_at <= now`, with now from the
+    application's clock, cut and not rounded to milliseconds."""
     for ms in (-1, -0.4, 0, 1):
         key, expires_at = f"{ms:+} ms", t.clock.now + 1500 * _MS
         await samples.lease(t.provider, key=key, ttl=1500 * _MS)
