@@ -5,6 +5,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -80,10 +81,10 @@ def _as_double(leaf: Any) -> Any:
     return None if isinstance(leaf, float) and not math.isfinite(leaf) else leaf
 
 
+@lru_cache(maxsize=8)  # A record repeats its time, and so does a burst of writes.
 def iso_time(moment: datetime) -> str:
     """A UTC time in JavaScript's 24 characters."""
-    quoted = encode_json(moment).decode()  # Several times faster than `isoformat`.
-    return f"{quoted[1:24]}Z" if moment.microsecond else f"{quoted[1:20]}.000Z"
+    return moment.isoformat(timespec="milliseconds")[:23] + "Z"
 
 
 def load_time(stored: object) -> datetime | None:

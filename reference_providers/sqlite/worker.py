@@ -74,20 +74,23 @@ class Worker(aiosqlite.Connection):
 
     def run(self, job: Job[T], patience: float = PATIENCE) -> asyncio.Future[T]:
         """Run a job outside any transaction of ours."""
-        call = _Call(job)
+        call = self._accept(job)
         self._submit(partial(self._run_alone, call, time.monotonic() + patience))
         return call.future
 
     def write(self, job: Job[T]) -> asyncio.Future[T]:
         """Run a job in a transaction, which it shares with the other writes that are waiting."""
-        call = _Call(job)
+        call = self._accept(job)
         self._writes.append(call)
         self._submit(self._run_writes)
         return call.future
 
-    def _submit(self, step: Callable[[], None]) -> None:
+    def _accept(self, job: Job[Any]) -> _Call:
         if not self._accepting:
             raise NotConnectedError("SQLiteProvider was disconnected during the call")
+        return _Call(job)
+
+    def _submit(self, step: Callable[[], None]) -> None:
         self._tx.put_nowait((None, step))
 
     # All that follows runs on the connection's thread.
