@@ -5,7 +5,8 @@ optional field a value too, as far as the claimed flags allow.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import asynccontextmanager
 from copy import deepcopy
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -27,34 +28,39 @@ T = TypeVar("T")
 
 SOME_TIME = datetime(2031, 2, 3, 4, 5, 6, 789000, UTC)
 LEASE_KEY, LEASE_OWNER = "key", "owner"
+# What each method requires, apart from a parent.
+CONVERSATION = {"agent_id": "agent"}
+MESSAGE = {"role": "user", "content": "hello"}
+FILE = {"name": "notes.txt", "mime_type": "text/plain", "content": b"bytes"}
+TASK = {"agent_id": "agent", "input": "do it"}
+RESULT = {"content": "done"}
 _AT_ONCE = 12
 _EVERYTHING = 1000
 
 
 async def conversation(p: Provider, **given: Any) -> Conversation:
-    created: Conversation = await p.create_conversation(**{"agent_id": "agent", **given})
+    created: Conversation = await p.create_conversation(**CONVERSATION | given)
     return created
 
 
 async def message(p: Provider, conversation_id: str, **given: Any) -> Message:
-    required = {"conversation_id": conversation_id, "role": "user", "content": "hello"}
+    required = {"conversation_id": conversation_id, **MESSAGE}
     created: Message = await p.create_message(**required | given)
     return created
 
 
 async def file(p: Provider, **given: Any) -> FileRecord:
-    required = {"name": "notes.txt", "mime_type": "text/plain", "content": b"bytes"}
-    saved: FileRecord = await p.save_file(**required | given)
+    saved: FileRecord = await p.save_file(**FILE | given)
     return saved
 
 
 async def task(p: Provider, **given: Any) -> Task:
-    created: Task = await p.create_task(**{"agent_id": "agent", "input": "do it", **given})
+    created: Task = await p.create_task(**TASK | given)
     return created
 
 
 async def result(p: Provider, task_id: str, **given: Any) -> TaskResult:
-    required = {"task_id": task_id, "content": "done"}
+    required = {"task_id": task_id, **RESULT}
     created: TaskResult = await p.create_task_result(**required | given)
     return created
 
@@ -190,6 +196,15 @@ async def snapshot(
         found = await p.get_leases(list(leases)) + await p.list_expired_leases(limit=_EVERYTHING)
         seen["leases"] = {each.key: each for each in found}
     return deepcopy(seen)
+
+
+@asynccontextmanager
+async def changing_nothing(t: Trial, ids: Family, what: str) -> AsyncIterator[None]:
+    """Fail if the calls in this block, which `what` describes, change the store."""
+    before = await snapshot(t, files=[ids.file])
+    t.clock.advance(ms=1)  # So that a touched `updated_at` shows.
+    yield
+    t.same(await snapshot(t, files=[ids.file]), before, f"the store changed after {what}")
 
 
 async def in_bulk(count: int, create: Callable[[int], Awaitable[T]]) -> list[T]:

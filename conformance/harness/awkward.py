@@ -1,0 +1,54 @@
+"""Texts that databases, drivers and escaping schemes are known to damage."""
+
+from random import Random
+
+LOOKALIKES = (
+    "42",
+    "007",
+    "1e3",
+    "null",
+    "true",
+    '{"a":1}',
+    "[1, 2]",
+    '"quoted"',
+    "2020-01-02T03:04:05.678Z",
+    "$title",
+    "\\u0000 \\\\u0000 \\ud83d \\x00 \\0 \\n \\",
+)
+"""Each is a trap only as a whole value: JSON, a number, a date, a field path, escapes."""
+
+ODD_TEXTS = (
+    " ",
+    " padded\t ",
+    "\ufeffa\r\nb\rc\x02\x1f\x7f\x85\u2028\ufffd\uffff\n",
+    "e\u0301 \u00e9 \ufb01 İıß 中 😀 \U0010ffff",
+    "'; -- \" %s %_ ? :a $1 {0} <b>&amp; ../a/b\\c",
+)
+
+NUL_TEXTS = ("a\x00b", "\x00", "\x01\x00 \x010 \x011 \x01\x01 \\u0000 \\\x00 \x00")
+START_OF_HEADING_TEXTS = ("\x01", "\x010 \x011 \x01\x01 \x01\x02")
+"""U+0001 is the usual escape for U+0000, so it must survive with no U+0000 in sight as well."""
+
+LONE_SURROGATES = ("x\ud83d", "\udcc3\udca9 \ude00\ud83d")
+
+MIXED = "a\x00\x01\x010 \\u0000 é😀 "
+"""For a field that holds U+0000: shows a value that is escaped twice, or unescaped twice."""
+
+
+def text_of(length: int, first: int = 0x61, last: int = 0x7A) -> str:
+    """Code points in this range that do not compress, the same on every run."""
+    return "".join(map(chr, Random(length).choices(range(first, last + 1), k=length)))
+
+
+def bytes_of(size: int) -> bytes:
+    """Quick to make at any size. The period is prime, so that misplaced chunks show."""
+    return _repeated(Random(0).randbytes(min(size, 65_521)), size)
+
+
+def ascii_of(size: int) -> str:
+    return _repeated(Random(0).randbytes(2000).hex()[:3989].encode(), size).decode()
+
+
+def _repeated(block: bytes, size: int) -> bytes:
+    whole, rest = divmod(size, len(block) or 1)
+    return b"".join([*[block] * whole, block[:rest]])
