@@ -17,6 +17,7 @@ from pymongo.errors import ConnectionFailure, DocumentTooLarge, OperationFailure
 from pymongo.read_concern import ReadConcern
 
 from conformance.interface import StorageError, StorageLimitError, UnavailableError
+from reference_providers.mongodb.deadline import Deadline
 from reference_providers.mongodb.values import DECODED, UNDECODED, Document
 
 T = TypeVar("T")
@@ -38,7 +39,7 @@ def typed(error: Exception) -> StorageError:
     elif isinstance(error, OperationFailure):
         ours = UnavailableError(f"MongoDB refused the request: {error}")
     else:
-        ours = UnavailableError(f"MongoDB cannot be reached: {str(error) or 'no answer in time'}")
+        ours = UnavailableError(f"MongoDB cannot be reached: {error}")
     ours.__cause__ = error
     return ours
 
@@ -66,7 +67,7 @@ class Connection:
     async def call(self, request: Callable[[], Awaitable[T]], deadline: float | None = None) -> T:
         deadline = deadline or self.deadline
         try:
-            async with asyncio.timeout(deadline):
+            with Deadline(deadline):
                 if not self._uses_threads:
                     return await request()
                 # Cancelling does not free one of motor's threads; the driver's own timeout does.

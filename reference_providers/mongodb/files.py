@@ -36,7 +36,7 @@ CHUNK_BYTES = 261_120
 _CHUNKS_PER_COMMAND = BATCH_BYTES // CHUNK_BYTES
 _BYTES_PER_DELETE = 64 * MIB
 _FILES_PER_DELETE = 1000
-_CLEAN_UP_WAIT = 1.5
+_WAIT_ON_A_SILENT_SERVER = 0.5
 
 _VISIBLE = {"deleting": {"$exists": False}}
 _HIDE = {"$set": {"deleting": True}}
@@ -161,7 +161,8 @@ class _Upload:
             await db.connection.insist(lambda: _remove(db, [leftovers]))
 
         db.connection.start_chore(clean_up()).add_done_callback(lambda _: emptied.set())
-        await wait_for(emptied, _CLEAN_UP_WAIT)
+        patience = _WAIT_ON_A_SILENT_SERVER if may_be_running else db.connection.deadline
+        await wait_for(emptied, patience)
 
 
 async def _read_chunks(db: Database, key: object, size: object) -> bytes:

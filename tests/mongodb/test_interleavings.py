@@ -164,7 +164,6 @@ class TestAnInterruptedAppend:
             batch = await append.resume()
             assert sorted(event.seq for event in [overtaking, *batch]) == [1, 2, 3]
             assert await numbers(provider, id) == list(range(overtaking.seq + 1, 4))
-            )
             assert pruned + await provider.events.prune(tomorrow()) == 3
 
     async def test_is_finished_though_its_caller_is_cancelled(self, provider, appends):
