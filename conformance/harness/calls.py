@@ -4,6 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
+from math import inf
 from time import monotonic
 from types import TracebackType
 from typing import Self
@@ -102,6 +103,8 @@ class CallLog:
         self.raised: deque[Call] = deque(maxlen=_REMEMBERED)
         self.patience = 1.0
         """How many timeouts a call that starts now may take."""
+        self.race_start = inf
+        """When the latest race began. A failure shows it, as long as its calls are remembered."""
 
     def call(
         self,
@@ -132,7 +135,7 @@ class CallLog:
         first = max(len(records) - _SHOWN, 0)
         for index in reversed(range(first)):
             end = records[index].end
-            if end is None or end > records[first].start:
+            if end is None or end > min(records[first].start, self.race_start):
                 first = index
         return records[first:]
 

@@ -24,6 +24,7 @@ from conformance.harness.showing import printable, provider_traceback, show_erro
 from conformance.harness.stores import OpenStore
 from conformance.harness.trial import Trial
 from conformance.harness.watchdog import Watchdog
+from conformance.harness.workers import Workers
 from conformance.interface import Capabilities
 
 # A factory's first call may start a database server, or fetch its image.
@@ -38,6 +39,7 @@ class Lab:
     def __init__(self, target: Target, settings: Settings) -> None:
         self.target, self.settings = target, settings
         self.claimed: frozenset[str] = frozenset()
+        self.workers = Workers(target.spec)
         self._watchdog = Watchdog(settings.timeout)
         self._notes: list[str] = []
         self._hanging_probes: set[str] = set()
@@ -65,6 +67,7 @@ class Lab:
             self._drop(open_store, log)  # A failure to disconnect is for the rules to report.
 
     def __exit__(self, *exc_info: object) -> None:
+        self.workers.end_all()
         self._watchdog.close()
 
     def run(self, case: Case) -> CaseResult:
@@ -107,6 +110,7 @@ class Lab:
                 clock=clock,
                 log=log,
                 watchdog=self._watchdog,
+                workers=self.workers,
                 notes=self._notes,
             )
             try:
@@ -144,9 +148,11 @@ class Lab:
         try:
             yield open_store, log
         except BaseException:
+            self.workers.end_all()  # One may be stuck in a call, and holding the store's locks.
             self._drop(open_store, log)  # What went wrong first is what the author needs.
             raise
         if failure := self._drop(open_store, log):
+            self.workers.end_all()
             raise failure
 
     def _drop(self, open_store: OpenStore, log: CallLog) -> RuleFailure | None:
@@ -161,6 +167,7 @@ class Lab:
                 except RuleFailure as failure:
                     failures.append(failure)
         finally:
+            self.workers.end_single_use()
             open_store.remove_directory()
         return failures[0] if failures else None
 
@@ -192,7 +199,7 @@ def _explained(log: CallLog) -> Iterator[None]:
     except (KitError, SetupError, NotVerified, Inconclusive):
         raise
     except (Exception, asyncio.CancelledError, SystemExit) as error:
-        explained = error if isinstance(error, RuleFailure) else _unexpected(error, log)
+        explained = error if isinstance(error, RuleFailure) else unexpected(error, log)
         failure = explained.failure
         failure.message = printable(failure.message)
         failure.calls = failure.calls or log.last_calls()
@@ -200,7 +207,7 @@ def _explained(log: CallLog) -> Iterator[None]:
         raise explained from None
 
 
-def _unexpected(error: BaseException, log: CallLog) -> RuleFailure:
+def unexpected(error: BaseException, log: CallLog) -> RuleFailure:
     call = log.raiser_of(error)
     traceback = provider_traceback(error)
     if call is None:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
 from dataclasses import dataclass
+from time import monotonic
 from typing import Any, Self, TypeAlias, TypeVar
 
 from conformance.harness.stepping import Pace, Pause, delay, stepped
@@ -86,6 +87,7 @@ class Race:
 
         `watcher` is awaited over and over beside them, and straight after each of them.
         """
+        self._trial.log.race_start = monotonic()
         heat = _Heat(self._trial, self._timing, self._paces[self._timing.backwards], watcher)
         try:
             return await heat.run(contenders)

@@ -16,6 +16,7 @@ from conformance.harness.showing import provider_traceback, show, show_error
 from conformance.harness.stores import OpenStore
 from conformance.harness.watchdog import Watchdog
 from conformance.harness.watching import Provider
+from conformance.harness.workers import Workers
 from conformance.interface import Capabilities, StorageError
 
 T = TypeVar("T")
@@ -34,11 +35,12 @@ class Trial:
         clock: Clock,
         log: CallLog,
         watchdog: Watchdog,
+        workers: Workers,
         notes: list[str],
     ) -> None:
         self.target, self.capabilities, self.settings = target, capabilities, settings
         self.claimed, self.clock, self.log = claimed, clock, log
-        self.store = open_store.store
+        self.store, self.workers = open_store.store, workers
         self.random = Random(settings.seed)
         self.provider: Provider = open_store.providers[0]
         self.open_store, self._watchdog, self._notes = open_store, watchdog, notes

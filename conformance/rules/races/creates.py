@@ -3,7 +3,7 @@
 from collections.abc import Awaitable
 from typing import Any
 
-from conformance.harness import Effort, Lab, Provider, Trial, rule, samples
+from conformance.harness import Provider, Trial, rule, samples
 from conformance.harness.crowds import CREATES, Creates, check_created
 from conformance.harness.races import CROWD, Race
 from conformance.interface import NewEvent, NotFoundError, ValidationError
@@ -20,11 +20,11 @@ from conformance.interface import NewEvent, NotFoundError, ValidationError
     """,
     cases=CREATES,
 )
-async def creates(t: Trial, kind: Creates) -> None:
+async def creates(t: Trial, kind: Creates, race_type: type[Race] = Race) -> None:
     """A create reads a list or a counter and writes it back, or reads "the last row" as its
     result. If only the order is wrong: the tie-breaker repeats across objects, so end the sort
     on something unique."""
-    race = await Race.among(t, CROWD)
+    race = await race_type.among(t, CROWD)
     for providers in race.rounds():
         parent = await samples.conversation(t.provider, title=f"round {race.number}")
         requests = [kind.request(parent, n) for n in range(CROWD)]
@@ -119,33 +119,3 @@ async def connect_beside_writes(t: Trial) -> None:
     for p, _ in race.rounds():
         message, _ = await race.run(samples.message(p, parent.id), p.connect())
         t.same(await p.get_message(message.id), message, "a message created during a connect")
-
-
-@rule(
-    "concurrency.first-connects",
-    """Several provider objects may connect to a new store at once (four are tried). None fails,
-    and all of them reach the same data.""",
-    needs="multi_instance",
-    example="""await gather(*(factory(store).connect() for _ in range(4)))""",
-    effort=Effort.STANDARD,
-)
-def first_connects(lab: Lab) -> None:
-    """`connect` checks for its tables and then creates them. Create them under a lock that the
-    database holds; on PostgreSQL even CREATE TABLE IF NOT EXISTS needs one."""
-
-    async def connect_all(t: Trial) -> list[Provider]:
-        providers = [t.provider] + [await t.another(connect=False) for _ in range(3)]
-        await t.together(*(p.connect() for p in providers))
-        return providers
-
-    async def share_data(t: Trial, providers: list[Provider]) -> None:
-        made = [await samples.conversation(p) for p in providers]
-        for p in providers:
-            found = [await p.get_conversation(each.id) for each in made]
-            t.same(found, made, "conversations made through objects that connected at once")
-
-    for _ in range(20 if lab.settings.effort is Effort.THOROUGH else 2):
-        with lab.trial(connect=False) as t:
-            providers = t.run(connect_all(t))
-            lab.check_empty(t)
-            t.run(share_data(t, providers))

@@ -102,11 +102,11 @@ _DELETES = {
     """,
     cases=_CHILD_WRITES,
 )
-async def delete_beside_child_write(t: Trial, duel: _Duel) -> None:
+async def delete_beside_child_write(t: Trial, duel: _Duel, race_type: type[Race] = Race) -> None:
     """The write checks its parent and inserts in a later step, or a foreign key's error is let
     through. Lock the parent or use a cascading key, and raise NotFoundError for it. Without
     transactions, delete the parent first, and have the write check again after its insert."""
-    await _race(t, duel)
+    await _race(t, duel, race_type)
 
 
 @rule(
@@ -160,8 +160,8 @@ async def delete_leaves_no_content(t: Trial, duel: _Duel) -> None:
         t.same(await t.count_contents(), kept, what)
 
 
-async def _race(t: Trial, duel: _Duel) -> None:
-    race = await Race.among(t, 2)
+async def _race(t: Trial, duel: _Duel, race_type: type[Race] = Race) -> None:
+    race = await race_type.among(t, 2)
     for providers in race.rounds():
         ids, written = await _one_round(t, race, providers, duel)
         if isinstance(written, Message):

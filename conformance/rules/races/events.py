@@ -20,10 +20,10 @@ _APPENDERS = 4
     """,
     cases={"new-log": True, "existing-log": False},
 )
-async def appends_at_once(t: Trial, new_log: bool) -> None:
+async def appends_at_once(t: Trial, new_log: bool, race_type: type[Race] = Race) -> None:
     """The next number is read and then written, or two first appends both create the log's
     counter. Take a batch's numbers in one atomic upsert."""
-    race = await Race.among(t, CROWD)
+    race = await race_type.among(t, CROWD)
     for providers in race.rounds():
         id = (await samples.conversation(t.provider)).id
         earlier = [] if new_log else await t.provider.events.append(id, [samples.event()])
@@ -45,11 +45,11 @@ async def appends_at_once(t: Trial, new_log: bool) -> None:
         [event.seq for event in page.events]  # seen + 1, seen + 2 ... with no hole
     """,
 )
-async def follower_misses_nothing(t: Trial) -> None:
+async def follower_misses_nothing(t: Trial, race_type: type[Race] = Race) -> None:
     """Numbers are reserved first and the events inserted later, so a later batch can show before
     an earlier one. Hold the log's lock until the insert commits, or insert at the next number
     and let a unique index decide."""
-    race = await Race.among(t, _APPENDERS)
+    race = await race_type.among(t, _APPENDERS)
     id = (await samples.conversation(t.provider)).id
     appended = 0
     follower = Follower(t, t.provider, id)
@@ -99,10 +99,10 @@ def _idle(reason: str) -> NewEvent:
         "idle-other": NewEvent(type="note"),
     },
 )
-async def stop_reason_in_a_race(t: Trial, rival: NewEvent) -> None:
+async def stop_reason_in_a_race(t: Trial, rival: NewEvent, race_type: type[Race] = Race) -> None:
     """The reason is written in a step of its own, after the numbers are taken, so the last writer
     wins. Set it in the write that takes the numbers, or only if no higher number has set it."""
-    race = await Race.among(t, 2)
+    race = await race_type.among(t, 2)
     id = (await samples.conversation(t.provider)).id
     for p, q in race.rounds():
         # The longer batch is the slower one, where events are stored one by one.

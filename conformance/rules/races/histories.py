@@ -104,11 +104,11 @@ def _key(race: Race) -> str:
         "release-other-acquires": ("release", "acquire", "b"),
     },
 )
-async def pairs_at_once(t: Trial, pair: tuple[str, str, str]) -> None:
+async def pairs_at_once(t: Trial, pair: tuple[str, str, str], race_type: type[Race] = Race) -> None:
     """One of the calls reads the lease and then writes it, or writes and then reads its result.
     Make each call one conditional write that returns the row, or lock the key for all of it."""
     first, second, second_owner = pair
-    race = await Race.among(t, 2)
+    race = await race_type.among(t, 2)
     for providers in race.rounds():
         key = _key(race)
         scripts = [[_lease_call(first, key, "a", 1)], [_lease_call(second, key, second_owner, 2)]]

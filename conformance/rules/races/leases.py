@@ -25,11 +25,11 @@ _SHORT, _LONG = timedelta(milliseconds=5), timedelta(minutes=10)
     """,
     cases={"new-key": None, "expired-key": "former", "own-expired-key": "asker-2"},
 )
-async def one_winner(t: Trial, former_owner: str | None) -> None:
+async def one_winner(t: Trial, former_owner: str | None, race_type: type[Race] = Race) -> None:
     """Acquire reads the key and then writes it, or guards the two with a lock that only its own
     object sees. Decide in one conditional write, or under a lock in the database; a row lock
     does not cover a row that is not there yet."""
-    race = await Race.among(t, CROWD)
+    race = await race_type.among(t, CROWD)
     for providers in race.rounds():
         key = f"key-{race.number}"
         expired = (await expired_leases(t, [key], former_owner))[0] if former_owner else None
@@ -85,10 +85,10 @@ async def extend_or_take_over(t: Trial, method: str) -> None:
     """,
     cases={"release_lease": "release_lease", "mark_lease_cancel": "mark_lease_cancel"},
 )
-async def takeover_stands(t: Trial, method: str) -> None:
+async def takeover_stands(t: Trial, method: str, race_type: type[Race] = Race) -> None:
     """The call reads the lease and later deletes or rewrites it by key alone. Name the owner, or
     the expiry, in the write's own condition, and write only the field that changes."""
-    race = await Race.among(t, 2)
+    race = await race_type.among(t, 2)
     for p, q in race.rounds():
         key = f"key-{race.number}"
         await samples.lease(p, key=key, owner="holder", ttl=_SHORT)

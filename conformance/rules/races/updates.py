@@ -63,10 +63,10 @@ def _updated(record: Any, updates: int, changes: dict[str, Any]) -> Any:
         sum(result is not None for result in await gather(*writes))  # 1
     """,
 )
-async def one_writer_wins(t: Trial) -> None:
+async def one_writer_wins(t: Trial, race_type: type[Race] = Race) -> None:
     """The version is compared in one step and written in another. Make it part of the write's
     condition, as in UPDATE ... WHERE id = ? AND version = ?."""
-    race = await Race.among(t, CROWD)
+    race = await race_type.among(t, CROWD)
     created = deepcopy(await samples.conversation(t.provider))
     for version, providers in enumerate(race.rounds()):
         calls = [write_at(created.id, version, n).send(p) for n, p in enumerate(providers)]
@@ -86,11 +86,11 @@ async def one_writer_wins(t: Trial) -> None:
     """,
     cases=_KINDS,
 )
-async def own_update(t: Trial, kind: str) -> None:
+async def own_update(t: Trial, kind: str, race_type: type[Race] = Race) -> None:
     """The update writes and then reads the record in a second step, or works out the next version
     from an earlier read. Have the write itself return the row (RETURNING, find_one_and_update)
     and add to the version in place."""
-    race = await Race.among(t, CROWD)
+    race = await race_type.among(t, CROWD)
     created = deepcopy(await _CREATE[kind](t.provider))
     has_version = kind == "conversation" and t.claims("atomic_update")
     for providers in race.rounds():
@@ -136,11 +136,11 @@ def _one_stays(t: Trial, stored: object, candidates: list[Any], read: str) -> No
     """,
     cases=_KINDS,
 )
-async def different_fields(t: Trial, kind: str) -> None:
+async def different_fields(t: Trial, kind: str, race_type: type[Race] = Race) -> None:
     """The update reads the record, changes it and writes all of it back. Write only the fields
     that were given."""
     fields = list(_changes(t, kind, 0))
-    race = await Race.among(t, len(fields))
+    race = await race_type.among(t, len(fields))
     created = deepcopy(await _CREATE[kind](t.provider))
     for providers in race.rounds():
         changes = _changes(t, kind, race.number)
@@ -234,14 +234,14 @@ async def child_beside_update(t: Trial, child: _Child) -> None:
     """,
     cases={"first": False, "replacing": True},
 )
-async def one_result_at_once(t: Trial, replacing: bool) -> None:
+async def one_result_at_once(t: Trial, replacing: bool, race_type: type[Race] = Race) -> None:
     """The provider looks for a result and then inserts one, or deletes and inserts. Use one upsert
     on a unique `task_id` that leaves `id` alone and returns the row."""
 
     def values(n: int) -> dict[str, Any]:
         return {"content": f"result {n}", "metadata": {"n": n}, "usage": {"n": n}, "files": [n]}
 
-    race = await Race.among(t, CROWD)
+    race = await race_type.among(t, CROWD)
     for providers in race.rounds():
         task = await samples.task(t.provider)
         earlier = [await samples.result(t.provider, task.id)] if replacing else []
