@@ -90,6 +90,8 @@ def _import(name: str) -> object:
                 f"cannot import {name}: no module named {error.name!r} is in this folder or "
                 f"installed.{did_you_mean(name, nearby)}"
             ) from None
+        # A syntax error has no frame of the author's, so ours would be shown instead.
+        error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
         raise SetupError(
             f"importing {name} raised {show_error(error)}\n{provider_traceback(error)}"
         ) from None

@@ -67,7 +67,7 @@ def given(config: pytest.Config, option: str) -> Any:
     typed = config.getoption(name)
     try:
         return config.getini(name) if typed is None else typed
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, pytest.UsageError) as error:
         raise pytest.UsageError(f"the setting {name} is wrong: {error}") from None
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from conformance.harness.catalog import topics
 from conformance.harness.showing import shortened
 from conformance.plugin.selection import node_id
 from conformance.report.model import ProviderReport, Report
@@ -25,6 +26,15 @@ class KnownFailuresError(Exception):
 
 def read_known_failures(path: Path) -> list[KnownFailure]:
     return [entry for _, entry in _entries(path, _read_text(path))]
+
+
+def check_updatable(path: Path) -> None:
+    """An update removes what matches no rule, which would empty any other TOML file."""
+    for entry in read_known_failures(path) if path.exists() else ():
+        if entry.id.partition(".")[0] not in topics():
+            raise KnownFailuresError(
+                f"{path} holds {entry.id}, which is no rule's id, so the kit will not rewrite it."
+            )
 
 
 def update_known_failures(path: Path, report: Report) -> None:

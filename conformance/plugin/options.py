@@ -14,7 +14,11 @@ from conformance.harness.flags import FLAGS
 from conformance.harness.settings import Effort, Settings
 from conformance.harness.showing import printable, show
 from conformance.plugin.entry import OWNS_SHORT_FLAG, given, setting_name
-from conformance.plugin.known_failures import KnownFailuresError, read_known_failures
+from conformance.plugin.known_failures import (
+    KnownFailuresError,
+    check_updatable,
+    read_known_failures,
+)
 from conformance.plugin.selection import node_id
 from conformance.report.files import FORMATS
 from conformance.report.waivers import KnownFailure
@@ -47,8 +51,8 @@ def read_options(config: pytest.Config) -> Options:
     file_to_write = _path(config, "write-known-failures")
     try:
         known_failures = read_known_failures(waiver_file) if waiver_file else []
-        if file_to_write and file_to_write.exists():
-            read_known_failures(file_to_write)  # Some other file must not be overwritten.
+        if file_to_write:
+            check_updatable(file_to_write)
     except KnownFailuresError as error:
         raise pytest.UsageError(printable(str(error))) from None
     return Options(

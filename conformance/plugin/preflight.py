@@ -37,7 +37,9 @@ class Labs:
                 lab = Lab(_InspectedTarget(spec, target.factory), self._settings)
                 self._resources.enter_context(lab)
                 lab.target = target
-                _try_first_store(lab)
+                # A failure to disconnect or to drop is for the rules to report.
+                with suppress(RuleFailure), lab.trial() as trial:
+                    trial.run(_check_async(trial))
             except (SetupError, KeyboardInterrupt):
                 raise
             except BaseException as error:  # pytest.skip() raises no Exception.
@@ -96,17 +98,6 @@ def _not_a_provider(value: object) -> str | None:
     return None
 
 
-def _try_first_store(lab: Lab) -> None:
-    # A failure to disconnect or to drop is for the rules to report.
-    with suppress(RuleFailure), lab.trial(connect=False) as trial:
-        try:
-            trial.run(trial.provider.connect())
-        except Exception as error:
-            raise _plain(lab.target.spec, error, doing="connect()") from None
-        lab.check_empty(trial)
-        trial.run(_check_async(trial))
-
-
 async def _check_async(trial: Trial) -> None:
     """A plain `def` may still return a coroutine, so only calling it can tell."""
     methods = {name: find_method(trial.provider.raw, name) for name in RETURN_TYPES}
@@ -141,7 +132,8 @@ async def _runs_at_once(trial: Trial, name: str, method: Any) -> bool:
     return False
 
 
-def _plain(spec: str, error: BaseException, doing: str = "the factory") -> SetupError:
+def _plain(spec: str, error: BaseException) -> SetupError:
+    doing = "the factory"
     if isinstance(error, RuleFailure):
         failure = error.failure
         if failure.actual is None or error.__context__ is None:

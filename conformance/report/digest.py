@@ -68,7 +68,7 @@ def column_titles(report: Report) -> list[str]:
     """The factories' names, without the package that they share."""
     names = [provider.factory for provider in report.providers]
     package = names[0][: names[0].partition(":")[0].rfind(".") + 1]
-    if len(names) > 1 and all(name.startswith(package) for name in names):
+    if len(names) > 1 and package and all(name.startswith(package) for name in names):
         return [name.removeprefix(package).removesuffix(":factory") for name in names]
     return names
 

@@ -15,8 +15,14 @@ def failure_text(rule: Rule | RuleReport, case: CaseReport) -> str:
     parts = [paragraph(f"Rule {rule.id}: {rule.sentence}")]
     if case.failure is not None:
         parts += _what_happened(case.failure)
-    parts += [paragraph(f"Usual cause: {rule.hint}"), f"Rerun: {case.rerun}"]
-    return "\n\n".join(parts)
+    if needs_hint(case):
+        parts.append(paragraph(f"Usual cause: {rule.hint}"))
+    return "\n\n".join([*parts, f"Rerun: {case.rerun}"])
+
+
+def needs_hint(case: CaseReport) -> bool:
+    """The rule's usual cause would mislead when a method is simply not written yet."""
+    return not (case.failure and (case.failure.cause or "").endswith("is not implemented"))
 
 
 def paragraph(text: str, margin: str = "") -> str:

@@ -7,7 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from conformance.report import digest
-from conformance.report.failure_text import failure_text
+from conformance.report.failure_text import failure_text, needs_hint
 from conformance.report.model import Report, counted
 from conformance.report.timeline import spans
 
@@ -37,7 +37,11 @@ def _environment(**escaping: Any) -> Environment:
         **escaping,
     )
     environment.globals.update(
-        digest=digest, spans=spans, failure_text=failure_text, counted=counted
+        digest=digest,
+        spans=spans,
+        failure_text=failure_text,
+        needs_hint=needs_hint,
+        counted=counted,
     )
     return environment
 
