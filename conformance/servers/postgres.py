@@ -48,6 +48,14 @@ class LocalPostgres(LocalServer):
         self._as_nobody = is_root and _nobody_reaches(self._binaries / "initdb")
         self._launcher = _namespace_for(self._binaries) if is_root and not self._as_nobody else []
 
+    def __exit__(self, *exception: object) -> None:
+        try:
+            # A killed server leaves its shared memory behind, and only the next start frees it.
+            if (self.directory / "data" / "postmaster.pid").exists():
+                self.start()
+        finally:
+            super().__exit__(*exception)
+
     @staticmethod
     def find_binaries(folder: Path | None = None) -> Path:
         """The folder given, else the first on PATH, else the newest that a package installed."""

@@ -3,6 +3,7 @@
 import re
 import socket
 import tempfile
+from pathlib import Path
 
 import asyncpg
 import pytest
@@ -10,6 +11,10 @@ from pymongo import MongoClient
 
 from conformance.servers import LocalMongoDB, LocalPostgres, ServerError, local
 from tests.servers.probes import ask_postgres, eventually, is_listening
+
+
+def shared_memory_segments():
+    return [line.split()[:2] for line in Path("/proc/sysvipc/shm").read_text().splitlines()]
 
 
 @pytest.fixture(scope="module")
@@ -28,6 +33,16 @@ def test_postgres_comes_back_at_its_url_with_its_data(postgres, end):
     postgres.start()
 
     assert ask_postgres(url, f"TABLE before_{end}") == 7
+
+
+def test_a_postgres_left_killed_gives_back_its_shared_memory():
+    with LocalPostgres() as server:
+        segment = (server.directory / "data/postmaster.pid").read_text().splitlines()[6].split()
+        server.kill()
+        assert segment in shared_memory_segments()
+
+    assert segment not in shared_memory_segments()
+    assert not is_listening(server.url)
 
 
 def test_postgres_is_durable_and_closed_to_others(postgres):
