@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
+from itertools import count
+from unittest.mock import patch
 
 import time_machine
 
@@ -48,6 +50,15 @@ class Clock:
         self._exact = moment
         self._on_move(f"the clock moves to {moment.astimezone(UTC):%H:%M:%S.%f}")
         return self.now
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """In this block each reading is a millisecond later, so that two readings never agree."""
+        frozen, readings = self._traveller.time_ns, count(1)
+        self._on_move("the clock now gains 1 ms each time it is read")
+        with patch.object(self._traveller, "time_ns", lambda: frozen() + next(readings) * 10**6):
+            yield
+        self.advance(ms=next(readings))
 
 
 @contextmanager

@@ -23,7 +23,7 @@ from conformance.harness.settings import Settings
 
 T = TypeVar("T")
 
-SHRINKING_SECONDS = 5.0
+SHRINKING_SECONDS = 10.0
 
 
 class _Stop(BaseException):
@@ -79,8 +79,10 @@ def run_machine(
 ) -> None:
     """Run a state machine that only records its steps, and so has nothing to shrink."""
     settings = _hypothesis_settings(runs, Phase.generate, steps=steps)
+    # `seed` marks the function that it is given. Any callable will do, despite the annotation.
+    seeded: Any = hypothesis.seed(seed)(lambda: build())
     with _isolated():
-        run_state_machine_as_test(hypothesis.seed(seed)(lambda: build()), settings=settings)
+        run_state_machine_as_test(seeded, settings=settings)
 
 
 def replayable(error: RuleFailure, settings: Settings) -> RuleFailure:

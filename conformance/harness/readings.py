@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any
 
-from conformance.harness.flags import METHOD_FLAGS
 from conformance.harness.samples import LEASE_KEY, SOME_TIME, Family
 from conformance.harness.trial import Trial
 from conformance.harness.watching import Provider
@@ -73,7 +72,7 @@ async def read_family(t: Trial, p: Provider, family: Family) -> dict[str, Any]:
     return {
         method: deepcopy(await p.call(method, argument))
         for method, argument in arguments.items()
-        if method not in METHOD_FLAGS or t.claims(METHOD_FLAGS[method])
+        if t.can_call(method)
     }
 
 

@@ -10,6 +10,7 @@ from conformance.harness.calls import CallLog
 from conformance.harness.clock import Clock
 from conformance.harness.comparing import difference
 from conformance.harness.factories import Target
+from conformance.harness.flags import METHOD_FLAGS
 from conformance.harness.outcomes import RuleFailure
 from conformance.harness.settings import Settings
 from conformance.harness.showing import provider_traceback, show, show_error
@@ -50,6 +51,10 @@ class Trial:
 
     def claims(self, *flags: str) -> bool:
         return self.claimed.issuperset(flags)
+
+    def can_call(self, method: str) -> bool:
+        """Whether the method is a core one, or its capability is claimed."""
+        return method not in METHOD_FLAGS or self.claims(METHOD_FLAGS[method])
 
     def scaled(self, quick: T, standard: T, thorough: T) -> T:
         return (quick, standard, thorough)[self.settings.effort]

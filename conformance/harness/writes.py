@@ -6,7 +6,6 @@ from datetime import timedelta
 from typing import TypeAlias
 
 from conformance.harness import samples
-from conformance.harness.flags import METHOD_FLAGS
 from conformance.harness.samples import LEASE_KEY, LEASE_OWNER, SOME_TIME, Family
 from conformance.harness.trial import Trial
 from conformance.harness.watching import Provider
@@ -22,11 +21,7 @@ class Writes:
     needs: tuple[str, ...] = ()
 
     def claimed_by(self, t: Trial) -> list[tuple[str, Write]]:
-        return [
-            (method, write)
-            for method, write in self.steps.items()
-            if method not in METHOD_FLAGS or t.claims(METHOD_FLAGS[method])
-        ]
+        return [(method, write) for method, write in self.steps.items() if t.can_call(method)]
 
 
 async def _update_conversation(t: Trial, p: Provider, family: Family) -> None:

@@ -64,6 +64,11 @@ async def delete(t: Trial) -> None:
         "whose message was deleted": await samples.file(p, message_id=former_message.id),
     }
     await p.delete_message(former_message.id)
+    queries: list[dict[str, object]] = [{}, {"agent_id": "agent"}, {"user_id": "user"}]
+    queries.append({"order_by": "updated_at"})
+    if t.claims("pinned_first"):
+        await p.update_conversation(gone, metadata={"pinned": True})
+        queries.append({"pinned_first": True})
     before = await read_family(t, p, family)
     nothing = {
         "get_messages": page_of([], 100),
@@ -75,7 +80,9 @@ async def delete(t: Trial) -> None:
     for when in ("after delete_conversation", "after a second delete_conversation"):
         await p.delete_conversation(gone)
         check_readings(t, await read_family(t, p, family), expected, when)
-        t.same(await p.get_conversations(), page_of([], 20), f"get_conversations {when}")
+        for query in queries:
+            listed = await p.get_conversations(**query)
+            t.same(listed, page_of([], 20), f"get_conversations({query or ''}) {when}")
         for kind, file in files.items():
             t.same(await p.get_file(file.id), None, f"get_file {when}, of a file {kind}")
             t.same(await p.get_file_content(file.id), None, f"the content {when}, of a file {kind}")

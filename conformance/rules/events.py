@@ -61,6 +61,23 @@ async def append(t: Trial) -> None:
 
 
 @rule(
+    "events.one-time",
+    """All events of a batch have the same `created_at` even while the clock runs, in what
+    `events.append` returns and in what is stored.""",
+    needs="events",
+    example="len({e.created_at for e in await p.events.append(c.id, batch)})  # 1",
+)
+async def one_time(t: Trial) -> None:
+    """The clock is read for each event, so a prune could cut a batch in two. Read it once."""
+    id = (await samples.conversation(t.provider)).id
+    with t.clock.running():
+        appended = await t.provider.events.append(id, [samples.event()] * 3)
+    expected = [appended[0].created_at] * 3
+    for what, events in (("returned", appended), ("stored", await _listed(t, id))):
+        t.same([each.created_at for each in events], expected, f"the times {what} for one batch")
+
+
+@rule(
     "events.numbering",
     """Each conversation's events are numbered 1, 2, 3 and so on in the order appended, whatever the
     clock says, and a batch gets consecutive numbers. While no append fails there are no holes.""",

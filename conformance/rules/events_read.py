@@ -51,7 +51,8 @@ async def list_range(t: Trial, order: str) -> None:
     """Use `>` and `<`, treat `before=0` as a bound, and fetch one event more than the limit to
     learn `has_more`. In descending order the last element is the lowest."""
     await _new_log(t, [samples.event()] * 8)
-    await _check_list(t, await _new_log(t), [], order=order)
+    for empty, after in product((await _new_log(t), ""), (0, 3)):
+        await _check_list(t, empty, [], after=after, order=order)
     id = await _new_log(t, [samples.event()] * 2, [samples.event()] * 4)
     await _check_list(t, id, [1, 2, 3, 4, 5, 6])
     bounds = [{"after": n} for n in (0, 1, 4, 5, 6, 9, 2**53 - 1)]

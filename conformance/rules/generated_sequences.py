@@ -4,6 +4,8 @@ from time import monotonic
 
 from conformance.harness import Effort, Lab, rule
 
+RUNS, STEPS = 16, 60
+
 
 @rule(
     "generated.sequences",
@@ -28,8 +30,8 @@ def sequences(lab: Lab) -> None:
     from conformance.harness.model.playing import play, shrunk
     from conformance.harness.model.snippets import snippet
 
-    runs = 400 if lab.settings.effort is Effort.THOROUGH else 16
-    for script in generate_scripts(lab.claimed, seed=lab.settings.seed, runs=runs, steps=60):
+    runs = 400 if lab.settings.effort is Effort.THOROUGH else RUNS
+    for script in generate_scripts(lab.claimed, seed=lab.settings.seed, runs=runs, steps=STEPS):
         started = monotonic()
         if divergence := play(lab, script):
             divergence = shrunk(lab, divergence, stop_at=started + SHRINKING_SECONDS)

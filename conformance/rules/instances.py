@@ -234,5 +234,6 @@ async def come_and_go(t: Trial) -> None:
     when = "after the object that wrote it disconnected"
     check_readings(t, await read_everything(t, other, family), before, when)
     message = await samples.message(other, family.conversation)
-    await first.connect()
-    t.same(await first.get_message(message.id), message, "a message written while it was away")
+    if t.claims("persistent"):
+        await first.connect()
+        t.same(await first.get_message(message.id), message, "a message written while it was away")

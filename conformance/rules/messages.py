@@ -80,6 +80,22 @@ async def touch_conversation(t: Trial) -> None:
 
 
 @rule(
+    "messages.one-time",
+    """A new message's `created_at` and its conversation's `updated_at` are the same instant even
+    while the clock runs, in what `create_message` returns and in what is stored.""",
+    example="(await p.get_conversation(c.id)).updated_at == m.created_at  # on a running clock too",
+)
+async def one_time(t: Trial) -> None:
+    """The clock is read once for the message and again for the conversation. Read it once."""
+    p, id = t.provider, (await samples.conversation(t.provider)).id
+    with t.clock.running():
+        created = await samples.message(p, id)
+    await check_stored(t, created, "after create_message on a running clock")
+    updated_at = (await p.get_conversation(id)).updated_at
+    t.same(updated_at, created.created_at, "the conversation's updated_at, against the message's")
+
+
+@rule(
     "messages.leave-conversation",
     """Updating or deleting a message leaves its conversation alone, `updated_at` included.""",
     example="await p.update_message(m.id, content='edited')  # c.updated_at is as it was",
@@ -145,6 +161,23 @@ async def delete_keeps_files(t: Trial) -> None:
         await check_stored(t, expected, "after the file's message was deleted")
         t.same(await p.get_file_content(file.id), b"bytes", "the content of that file")
     await check_stored(t, bystander, "after another message was deleted")
+
+
+@rule(
+    "messages.delete-with-many-files",
+    """Deleting a message clears `message_id` on all its files, however many. The kit tries 110.""",
+    example="await p.delete_message(m.id)  # no file names m afterwards",
+    effort=Effort.STANDARD,
+)
+async def delete_with_many_files(t: Trial) -> None:
+    """The delete looks its files up with a paged read, and so clears only the first page."""
+    p = t.provider
+    id = (await samples.message(p, (await samples.conversation(p)).id)).id
+    files = await samples.in_bulk(110, lambda n: samples.file(p, message_id=id, content=b""))
+    await p.delete_message(id)
+    stored = await samples.in_bulk(110, lambda n: p.get_file(files[n].id))
+    cleared = sum(file is not None and file.message_id is None for file in stored)
+    t.same(cleared, 110, "how many of the 110 files are kept with no message_id")
 
 
 async def _check_cursor_page(

@@ -104,6 +104,8 @@ async def conversation_is_a_label(t: Trial) -> None:
         await check_written(t, updated, relabelled, f"update_task(conversation_id={label!r})")
         page = await p.get_tasks(conversation_id=label)
         t.same(page, page_of([expected, relabelled], 20), f"the tasks labelled {label!r}")
+    page = await p.get_tasks(conversation_id=deleted.id)
+    t.same((len(page.data), page.total), (1, 1), "rows and total for a label that one task left")
     await check_stored(t, named, "after tasks named the conversation")
 
 
@@ -221,7 +223,8 @@ async def delete(t: Trial) -> None:
     t.clock.advance(1)
     for state in _STATUSES:
         files = [{"id": family.file}]
-        id = (await samples.task(p, conversation_id=family.conversation, files=files)).id
+        given = {"user_id": "user", "conversation_id": family.conversation, "files": files}
+        id = (await samples.task(p, **given)).id
         await p.update_task(id, status=state)
         await samples.result(p, id, files=files)
         await p.delete_task(id)
@@ -230,5 +233,8 @@ async def delete(t: Trial) -> None:
         t.same(await p.get_task_result(id), None, f"get_task_result {when}")
     await p.delete_task(id)
     await t.raises(NotFoundError, samples.result(p, id), "a result for a deleted task")
-    t.same(await p.get_tasks(), page_of([before["get_task"]], 20), "get_tasks after delete_task")
+    kept = page_of([before["get_task"]], 20)
+    labels = {"agent_id": "agent", "conversation_id": family.conversation, "status": "failed"}
+    for query in ({}, {"user_id": "user"}, *({name: value} for name, value in labels.items())):
+        t.same(await p.get_tasks(**query), kept, f"get_tasks({query or ''}) after delete_task")
     check_readings(t, await read_family(t, p, family), before, "after other tasks were deleted")

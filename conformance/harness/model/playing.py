@@ -30,8 +30,8 @@ class Divergence:
     script: list[Prediction]
     """Up to the step that failed."""
     error: RuleFailure
-    path: str
-    """Where in that step's result, as in `.data[0].title`."""
+    path: str | None
+    """Where that step's result is wrong, as in `.data[0].title`; `None` if it gave none."""
 
 
 def play(lab: Lab, script: list[Prediction]) -> Divergence | None:
@@ -55,8 +55,10 @@ def shrunk(lab: Lab, divergence: Divergence, stop_at: float) -> Divergence:
                 return divergence
             script = predict(candidate)
             # Only a script that keeps its last step is likely to fail there.
-            if script and script[-1].step is candidate[-1] and repr(candidate) not in tried:
-                tried.add(repr(candidate))
+            if not script or script[-1].step is not candidate[-1]:
+                continue
+            if (text := repr([prediction.step for prediction in script])) not in tried:
+                tried.add(text)
                 if smaller := play(lab, script):
                     divergence = smaller
                     break
@@ -89,14 +91,14 @@ def _simpler(call: Call) -> Iterator[Call]:
 class _Player:
     def __init__(self) -> None:
         self.step_in_play: int | None = None
-        self.path = ""
+        self.path: str | None = None
         self._chosen: dict[Ref, str] = {}
 
     async def play(self, t: Trial, script: list[Prediction]) -> None:
         self._start = t.clock.start
         providers = {0: t.provider}
-        for self.step_in_play, prediction in enumerate(script):
-            step = prediction.step
+        for index, prediction in enumerate(script):
+            self.step_in_play, step = index, prediction.step
             if isinstance(step, Call):
                 if step.through not in providers:
                     providers[step.through] = await t.another()
