@@ -35,8 +35,10 @@ def requirements(group: str) -> list[str]:
 def prepare(group: str) -> Path:
     """Install the project and a dependency group at their pins, and return the `bin` folder."""
     environment = CACHE / f"python{sys.version_info.major}.{sys.version_info.minor}"
-    origin = _stamp(environment, "origin", f"{ROOT} {sys.base_prefix} {sys.version}".encode())
-    installed = _stamp(environment, group, PYPROJECT.read_bytes() + CONSTRAINTS.read_bytes())
+    # Empty files record what the environment was made for, and which groups it holds.
+    origin = environment / _digest(f"{ROOT} {sys.base_prefix} {sys.version}".encode())
+    pins = _digest(PYPROJECT.read_bytes() + CONSTRAINTS.read_bytes())
+    installed = environment / f"{group}.{pins}.installed"
     CACHE.mkdir(exist_ok=True)
     with (CACHE / "environment.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -52,14 +54,15 @@ def prepare(group: str) -> Path:
                 *("--disable-pip-version-check", *requirements(group)),
                 *(project if group != "pin" else []),
             )
-            for outdated in environment.glob(f"{group}-*.stamp"):
-                outdated.unlink()
+            for record in environment.glob("*.installed"):
+                if pins not in record.name:
+                    record.unlink()
             installed.touch()
     return environment / "bin"
 
 
-def _stamp(environment: Path, name: str, inputs: bytes) -> Path:
-    return environment / f"{name}-{hashlib.sha256(inputs).hexdigest()[:16]}.stamp"
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
 
 
 def main(group: str, module: str, *arguments: str) -> None:
