@@ -12,9 +12,6 @@ from reference_providers.sql.mapping import Mappings
 from reference_providers.sql.statements import Rendered
 from reference_providers.sql.values import Codec, encode_json, map_leaves, number_shapes
 
-_ESCAPE = re.compile("\x01[\x010]")
-_UNESCAPED = {"\x01\x01": "\x01", "\x010": "\x00"}
-
 # JSONB prints a number in full digits. 1e23 would come back as an integer that equals no float,
 # and enough of 5e-324 would print as more text than can be read. Both are written in full.
 _LONG_EXPONENT = re.compile(rb"e-?000?,")
@@ -28,7 +25,7 @@ def escape(text: str) -> str:
 def unescape(stored: str) -> str:
     if "\x01" not in stored:
         return stored
-    return _ESCAPE.sub(lambda found: _UNESCAPED[found[0]], stored)
+    return "\x01".join([part.replace("\x010", "\x00") for part in stored.split("\x01\x01")])
 
 
 class _PostgresCodec(Codec):
