@@ -79,7 +79,7 @@ class MongoConversations(MongoStorage):
         where: Document = {"_id": id}
         if version is not None:
             where["version"] = version or {"$in": [0, None]}  # Old documents have none.
-        return await self._change(CONVERSATIONS, where, change, read_conversation)
+        return await self._change(CONVERSATIONS, where, change, read_conversation, changes)
 
     async def _delete_conversation(self, id: str) -> None:
         db = self._db

@@ -11,7 +11,7 @@ from functools import cache
 from typing import Any
 
 import pymongo
-from pymongo import MongoClient, WriteConcern
+from pymongo import AsyncMongoClient, MongoClient, WriteConcern
 from pymongo.errors import PyMongoError
 
 from conformance.interface import Store
@@ -22,37 +22,44 @@ from reference_providers.mongodb.provider import MongoDBProvider
 
 _DEFAULT_DATABASE = "conformance"
 _DROP_DEADLINE = 10.0
+_MOST_IDLE = 3
 
 
 def factory(store: Store) -> MongoDBProvider:
     """The provider on PyMongo's `AsyncMongoClient`."""
-    return _provider(MongoDBProvider, store)
+    return _StoreProvider(store, AsyncMongoClient)
 
 
 def motor_factory(store: Store) -> MongoDBProvider:
     """The provider on motor."""
-    return _provider(_MotorProvider, store)
+    try:
+        from motor.motor_asyncio import AsyncIOMotorClient
+    except ImportError:
+        raise missing_driver("motor", "motor") from None
+    return _StoreProvider(store, AsyncIOMotorClient)
 
 
-class _MotorProvider(MongoDBProvider):
-    """Makes a motor client at each connect: the kit has no hook to close one that is given."""
+class _StoreProvider(MongoDBProvider):
+    """Takes its prefix when it connects, and builds its own client of either driver.
 
-    def _client_class(self) -> Any:
-        try:
-            from motor.motor_asyncio import AsyncIOMotorClient
-        except ImportError:
-            raise missing_driver("motor", "motor") from None
-        return AsyncIOMotorClient
+    Other processes have no used prefix to take, so those that race to connect first meet a new
+    one. The client is not given to it, because the kit has no hook to close one.
+    """
 
+    def __init__(self, store: Store, client_class: Any) -> None:
+        from conformance.servers import mongodb_url
 
-def _provider(kind: type[MongoDBProvider], store: Store) -> MongoDBProvider:
-    from conformance.servers import mongodb_url
+        self._store, self._client_class = store, client_class
+        self._prefixes = prefixes = _prefixes_on(mongodb_url())
+        super().__init__(mongodb_url(), database=prefixes.database.name)
+        if prefixes.are_plenty():
+            prefixes.claim(store)
+        store.on_drop(lambda: prefixes.release(store))
+        store.count_contents_with(lambda: prefixes.count_contents(store))
 
-    prefixes = _prefixes_on(mongodb_url())
-    prefix = prefixes.claim(store)
-    store.on_drop(lambda: prefixes.release(prefix))
-    store.count_contents_with(lambda: prefixes.count_contents(prefix))
-    return kind(mongodb_url(), database=prefixes.database.name, collection_prefix=prefix)
+    async def _open(self) -> None:
+        self._prefix = self._prefixes.claim(self._store)
+        await super()._open()
 
 
 class _Prefixes:
@@ -70,6 +77,9 @@ class _Prefixes:
         if os.environ.get("CONFORMANCE_MONGODB_URL"):
             atexit.register(self._drop_idle, os.getpid())
 
+    def are_plenty(self) -> bool:
+        return len(self._idle) >= _MOST_IDLE
+
     def claim(self, store: Store) -> str:
         """The store's prefix. The first caller, in whatever process, leaves a note of it."""
         note = store.directory / "mongodb-prefix"
@@ -82,13 +92,15 @@ class _Prefixes:
             draft.unlink()
         return note.read_text()
 
-    def release(self, prefix: str) -> None:
+    def release(self, store: Store) -> None:
+        prefix = self.claim(store)
         for name in self._collections(prefix):
             self.database[name].delete_many({})
         self._idle.append(prefix)
 
-    def count_contents(self, prefix: str) -> int:
+    def count_contents(self, store: Store) -> int:
         """Chunks count too: a failed upload has no file document."""
+        prefix = self.claim(store)
         holders = [
             (layout.GRIDFS_FILES, "_id"),
             (layout.GRIDFS_CHUNKS, "files_id"),

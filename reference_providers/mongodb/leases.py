@@ -38,7 +38,7 @@ class MongoLeases(MongoStorage):
     ) -> Lease | None:
         where = {"_id": key, "owner": owner, "expiresAt": {"$gt": now}}
         change = {"$set": {"expiresAt": expires_at}}
-        return await self._change(LEASES, where, change, read_lease, hint=_BY_KEY)
+        return await self._change(LEASES, where, change, read_lease, {}, hint=_BY_KEY)
 
     async def _release_lease(self, key: str, owner: str) -> bool:
         return all(await self._apply(steps.delete(LEASES, {"_id": key, "owner": owner})))

@@ -144,7 +144,7 @@ class MongoMessages(MongoStorage):
 
     async def _update_message(self, id: str, changes: Changes) -> Message | None:
         change = {"$set": layout.fields(changes)}
-        return await self._change(MESSAGES, {"_id": id}, change, read_message)
+        return await self._change(MESSAGES, {"_id": id}, change, read_message, changes)
 
     async def _delete_message(self, id: str) -> None:
         await self._apply(

@@ -30,6 +30,8 @@ class MongoDBProvider(
     `database` may be left out if the URL names one.
     """
 
+    _client_class: Any = AsyncMongoClient
+
     def __init__(
         self,
         url: str | None = None,
@@ -75,13 +77,10 @@ class MongoDBProvider(
             multi_instance=True,
         )
 
-    def _client_class(self) -> Any:
-        return AsyncMongoClient
-
     async def _open(self) -> None:
         write_concern = options.DURABLE
         if self._address:
-            self._client = self._address.new_client(self._client_class())
+            self._client = self._address.new_client(self._client_class)
             write_concern = self._address.write_concern
         connection = Connection(self._client, self._database_name)
         self._db = Database(connection, self._prefix, write_concern)

@@ -3,12 +3,15 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from reference_providers.base import BaseStorageProvider
-from reference_providers.mongodb import steps
+from msgspec import Struct
+from msgspec.structs import replace
+
+from reference_providers.base import BaseStorageProvider, Changes
+from reference_providers.mongodb import layout, steps
 from reference_providers.mongodb.database import Database
 from reference_providers.mongodb.values import Document, encode
 
-Record = TypeVar("Record")
+Record = TypeVar("Record", bound=Struct)
 
 
 class MongoStorage(BaseStorageProvider):
@@ -34,7 +37,12 @@ class MongoStorage(BaseStorageProvider):
         where: Document,
         change: Document,
         read: Callable[[Document], Record],
+        given: Changes,
         **options: Any,
     ) -> Record | None:
+        """Apply `change`, made of `given`. The JSON values given are not fetched back."""
+        known = {name: value for name, value in given.items() if isinstance(value, dict | list)}
+        if known:
+            options["fields"] = dict.fromkeys(layout.fields(known), 0)
         changed = await self._db.finish(self._db.modify(collection, where, change, **options))
-        return None if changed is None else read(changed)
+        return None if changed is None else replace(read(changed), **known)

@@ -29,7 +29,7 @@ class MongoTasks(MongoStorage):
         fields = layout.fields(changes)
         if "comments" in fields:
             fields["comments"] = list(map(layout.comment_document, fields["comments"]))
-        return await self._change(TASKS, {"_id": id}, {"$set": fields}, read_task)
+        return await self._change(TASKS, {"_id": id}, {"$set": fields}, read_task, changes)
 
     async def _delete_task(self, id: str) -> None:
         await self._apply(

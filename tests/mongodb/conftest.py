@@ -19,15 +19,13 @@ def bare_client(mongodb_url):
 @pytest.fixture
 def store(tmp_path):
     store = Store(f"test_{secrets.token_hex(6)}", tmp_path)
-    factory(store)
     yield store
     store._drop_hook()
 
 
 @pytest.fixture
-def place(store):
-    """The options that lead a provider to the store."""
-    provider = factory(store)
+def place(provider):
+    """The options that lead another provider to the store."""
     return {"database": provider._database_name, "collection_prefix": provider._prefix}
 
 

@@ -11,6 +11,7 @@ from pymongo import AsyncMongoClient
 
 from conformance import NewEvent, NotFoundError, UnavailableError
 from reference_providers import MongoDBProvider
+from reference_providers.mongodb import factory, motor_factory
 from tests.mongodb.support import Recorder, save, say
 from tests.outages.proxy import Proxy
 
@@ -89,8 +90,9 @@ async def test_waiting_messages_go_together_and_one_refusal_stays_apart(
     assert len(writes_in(recorder)) <= 4
 
 
-def test_a_provider_built_outside_a_loop_serves_two_loops(mongodb_url, place):
-    provider = MongoDBProvider(mongodb_url, **place)
+@pytest.mark.parametrize("build", [factory, motor_factory])
+def test_a_provider_built_outside_a_loop_serves_two_loops(store, build):
+    provider = build(store)
 
     async def add_one():
         async with provider:

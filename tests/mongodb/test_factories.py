@@ -7,7 +7,7 @@ from secrets import token_hex
 from urllib.parse import urlsplit
 
 from conformance import Store
-from reference_providers.mongodb import factory
+from reference_providers.mongodb import factories, factory
 
 USE_A_STORE = """
 import asyncio, pathlib, sys
@@ -30,18 +30,24 @@ def use_in_another_process(url, store, *arguments):
     subprocess.run(command, env=os.environ | {"CONFORMANCE_MONGODB_URL": url}, check=True)
 
 
-async def test_a_dropped_store_is_emptied_and_found_again_from_another_process(
-    mongodb_url, tmp_path_factory
+async def test_processes_that_connect_first_meet_new_collections_until_there_are_plenty(
+    mongodb_url, tmp_path_factory, monkeypatch
 ):
-    first, second = (Store(f"test_{token_hex(6)}", tmp_path_factory.mktemp(n)) for n in "ab")
-    async with factory(first) as used:
-        await used.create_task(agent_id="a", input="left over")
-    first._drop_hook()
-    async with factory(second) as provider:
-        assert provider._prefix == used._prefix
-        use_in_another_process(mongodb_url, second)
-        assert [task.input for task in (await provider.get_tasks()).data] == [""]
-    second._drop_hook()
+    async def use_store(*, elsewhere_first):
+        store = Store(f"test_{token_hex(6)}", tmp_path_factory.mktemp("store"))
+        provider = factory(store)
+        if elsewhere_first:
+            use_in_another_process(mongodb_url, store)
+        async with provider:
+            tasks = (await provider.get_tasks()).data
+        store._drop_hook()
+        return provider._prefix.startswith(store.name), [task.input for task in tasks]
+
+    await use_store(elsewhere_first=False)
+    monkeypatch.setattr(factories, "_MOST_IDLE", 100)
+    assert await use_store(elsewhere_first=True) == (True, [""])
+    monkeypatch.setattr(factories, "_MOST_IDLE", 1)
+    assert await use_store(elsewhere_first=True) == (False, [""])
 
 
 def test_a_given_server_keeps_its_own_collections_and_none_of_ours(mongodb_url, blank, tmp_path):
