@@ -1,4 +1,4 @@
-"""The races that run both in one process and across several: their calls, and their verdicts."""
+"""What the callers of a race send, and the verdicts on what they get."""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -7,7 +7,6 @@ from typing import Any
 from msgspec.structs import replace
 
 from conformance.harness import samples
-from conformance.harness.races import CROWD
 from conformance.harness.requests import Request, request
 from conformance.harness.showing import show
 from conformance.harness.trial import Trial
@@ -16,6 +15,7 @@ from conformance.interface import Conversation, Event, Lease, LeaseAttempt, NewE
 
 _TTL = timedelta(minutes=10)
 _WHOLE_PAGE = 1000
+_STATUSES = ("running", "waiting_for_input", "completed", "failed", "cancelled")
 
 
 def _owner(asker: int) -> str:
@@ -54,6 +54,25 @@ def judge_askers(
     return held
 
 
+def changes_for(t: Trial, kind: str, n: int) -> dict[str, Any]:
+    """A value for each field that an update takes, different from those for `n - 1`."""
+    moment = samples.SOME_TIME + timedelta(seconds=n)
+    if kind == "message":
+        return {"content": f"content {n}", "metadata": {"n": n}}
+    if kind == "task":
+        return {
+            "metadata": {"n": n},
+            "status": _STATUSES[n % len(_STATUSES)],
+            "conversation_id": f"label {n}",
+            "started_at": moment,
+            "completed_at": moment + timedelta(hours=1),
+            "error": f"error {n}",
+            "comments": [samples.comment(content=f"comment {n}")],
+        }
+    due = {"action_due_at": moment} if t.claims("action_deadlines") else {}
+    return {"title": f"title {n}", "metadata": {"n": n}, "state": {"step": n}, **due}
+
+
 def write_at(conversation_id: str, version: int, writer: int) -> Request:
     label = f"writer {writer + 1} at version {version}"
     fields = {"title": label, "metadata": {"by": label}, "state": {"by": label}}
@@ -75,10 +94,10 @@ def judge_writers(
     return expected
 
 
-def append_batch(conversation_id: str, appender: int, step: int = 0) -> Request:
+def append_batch(conversation_id: str, appender: int) -> Request:
     """Batches differ in size, and long ones start first, so that a later one can overtake."""
-    size = (4, 1, 2)[(appender + step) % 3]
-    batch = [NewEvent(type=f"appender-{appender % CROWD + 1}", data={"n": n}) for n in range(size)]
+    size = (4, 1, 2)[appender % 3]
+    batch = [NewEvent(type=f"appender-{appender + 1}", data={"n": n}) for n in range(size)]
     return request("events.append", conversation_id, batch)
 
 

@@ -6,7 +6,7 @@ import pickle
 import sys
 import threading
 import time
-from contextlib import ExitStack, suppress
+from contextlib import AsyncExitStack, ExitStack, nullcontext
 from datetime import datetime
 from pathlib import Path
 from typing import IO, Any, NoReturn
@@ -18,6 +18,7 @@ from conformance.harness.lab import unexpected
 from conformance.harness.orders import READY, Manner, Order, Reply, write
 from conformance.harness.outcomes import Failure, RuleFailure, SetupError
 from conformance.harness.requests import Request
+from conformance.harness.stalling import stalling
 from conformance.harness.stepping import Pause, stepped
 from conformance.harness.stores import OpenStore
 from conformance.harness.watching import Watched
@@ -107,7 +108,8 @@ class Guest:
             threading.Timer(min(manner.die_after, threading.TIMEOUT_MAX), _die).start()
         reply.start = time.monotonic()
         try:
-            reply.result = await stepped(request.send(self._provider), around)
+            with stalling(manner.stall) if manner.stall else nullcontext():
+                reply.result = await stepped(request.send(self._provider), around)
         finally:
             reply.end = time.monotonic()
 
@@ -118,28 +120,25 @@ class Guest:
         *,
         requests: list[Request],
         claimed: frozenset[str],
-        timeout: float,
+        seconds: float,
     ) -> None:
-        """Make the calls on a store of this process's own, and then end as any program does."""
-        self._open_store = own = OpenStore(self._target, self._log, claimed)
-        try:
+        """Make the calls, a connect first, on a store of its own. Then end as any program does."""
+        self._own_store = own = OpenStore(self._target, self._log, claimed)
+        async with AsyncExitStack() as cleanup:
+            cleanup.callback(own.remove_directory)
+            cleanup.push_async_callback(own.run_drop_hook)
             provider = await own.build()
-            for step, request in enumerate(requests):
-                async with asyncio.timeout(timeout):
-                    await request.send(provider)
-                if step == 0 and (await provider.get_conversations()).data:
-                    own.holds_real_data = True
-                    raise RuleFailure("a new store in another process already holds conversations")
-        except BaseException:
-            for provider in own.providers:
-                with suppress(Exception):
-                    await asyncio.wait_for(provider.disconnect(), timeout)
-            raise
-        finally:
             try:
-                await own.run_drop_hook()
-            finally:
-                own.remove_directory()
+                async with asyncio.timeout(seconds):
+                    await requests[0].send(provider)
+                    if (await provider.get_conversations()).data:
+                        own.holds_real_data = True
+                        raise RuleFailure("a new store in another process holds conversations")
+                    for request in requests[1:]:
+                        await request.send(provider)
+            except Exception:
+                cleanup.push_async_callback(provider.disconnect)
+                raise
         others = set(threading.enumerate()) - {threading.main_thread()}
         reply.result = sorted(thread.name for thread in others if not thread.daemon)
         self._leaving.set()

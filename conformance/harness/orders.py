@@ -19,6 +19,8 @@ class Manner:
     """On the monotonic clock, which the processes of one machine share."""
     dawdle: float = 0.0
     """The seconds for which the process stands still at each await, as on a busy machine."""
+    stall: float = 0.0
+    """The same, after each slow C function: for windows that hold no await."""
     stop_at_await: int | None = None
     """The call goes no further than this await, and is answered as `stopped`."""
     die_after: float | None = None

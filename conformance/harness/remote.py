@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from time import monotonic
 from types import SimpleNamespace
@@ -15,7 +16,7 @@ from conformance.harness.watching import RETURN_TYPES, Provider, Watched
 from conformance.harness.workers import Worker
 
 # A process's first factory call and first connect may import a driver.
-OPENING_SECONDS = 30.0
+OPENING_SECONDS = 10.0
 _SHORTEST_LEAD, _LONGEST_LEAD = 0.002, 0.03
 _DAWDLE = 0.001
 _TRIES_PER_CONTEST = 15
@@ -71,7 +72,7 @@ async def providers_in(
     return providers
 
 
-def opening_patience(t: Trial) -> Any:
+def opening_patience(t: Trial) -> AbstractContextManager[None]:
     return t.patience(max(OPENING_SECONDS / t.settings.timeout, 1))
 
 
@@ -97,10 +98,12 @@ class Starter:
     """Releases processes together, round after round, until enough rounds were real contests.
 
     A round counts only if one process began its call before the earliest had finished. So a busy
-    machine makes the race longer, not weaker.
+    machine makes the race longer, not weaker. `in_lockstep` is for long calls, whose window may be
+    any small part of them: all are slowed alike, and a round counts only if two began together.
     """
 
-    def __init__(self, contests: int) -> None:
+    def __init__(self, contests: int, *, in_lockstep: bool = False) -> None:
+        self._in_lockstep = in_lockstep
         self._wanted, self._contests = contests, 0
         self._lead = _SHORTEST_LEAD
         self._round = 0
@@ -118,7 +121,7 @@ class Starter:
 
     def arm(self, t: Trial, remotes: Sequence[Remote]) -> None:
         """Time each process's next call. In turn: all alike, all slowed, and one slowed."""
-        release, style = monotonic() + self._lead, self._round % 3
+        release, style = monotonic() + self._lead, 1 if self._in_lockstep else self._round % 3
         slow = remotes[self._round // 3 % len(remotes)]
         for remote in remotes:
             is_late = style == 2 and remote is not slow
@@ -126,6 +129,7 @@ class Starter:
             remote.next_manner = Manner(
                 not_before=release + is_late * t.random.uniform(0, self._slow_call),
                 dawdle=_DAWDLE if style and not is_late else 0.0,
+                stall=_DAWDLE * self._in_lockstep,
             )
 
     def tally(self, remotes: Sequence[Remote]) -> None:
@@ -133,7 +137,7 @@ class Starter:
         first, second, *_ = sorted(filter(None, replies), key=lambda reply: reply.start)
         if self._round % 3 == 1:
             self._slow_call = min(first.end - first.start, _LONGEST_LEAD)
-        is_contest = second.start < first.end
+        is_contest = second.start < (first.start + _DAWDLE if self._in_lockstep else first.end)
         self._contests += is_contest
         self._round += 1
         lead = self._lead * (0.8 if is_contest else 1.5)

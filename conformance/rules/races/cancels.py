@@ -177,8 +177,8 @@ async def cancel_spares_others(t: Trial) -> None:
 @rule(
     "faults.numbers-after-cancel",
     """After a cancelled append, later appends work and can be listed within 5 seconds, no number
-    is given out twice, and no event that a reader has seen goes away or is overtaken by a lower
-    number. With `gapless_events` the numbers still have no hole; without it they may.""",
+    is given out twice, and no event turns up below a number that a reader has already seen.
+    With `gapless_events` the numbers still have no hole; without it they may.""",
     needs="events",
     example="""
         append = create_task(p.events.append(id, [a, b])); await sleep(0); append.cancel()
@@ -211,7 +211,9 @@ async def numbers_after_cancel(t: Trial) -> None:
             found = [each for each in seen if each.seq == event.seq]
             t.same(found, [event], f"what a follower saw as number {event.seq}, {what}")
         log = [each for each in await whole_log(p, id, len(seen)) if each.seq <= seen[-1].seq]
-        t.same(seen, log, f"what a follower saw, against the log as it is {what}")
+        missed = [each for each in log if each not in seen]
+        t.same(missed, [], f"the events that turned up behind a follower {what}")
+        t.same([each for each in log if each.seq == last.seq], [last], f"the next append {what}")
         _check_numbers(t, [each.seq for each in log], what)
 
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 from conformance.harness import Provider, Trial, rule, samples, show
+from conformance.harness.contests import changes_for
 from conformance.harness.races import Race, unless_not_found
 from conformance.interface import FileRecord, Message
 
@@ -19,31 +20,35 @@ class _Ids:
     task: str = ""
 
 
+_Rival: TypeAlias = Callable[[Trial, Provider, _Ids], Awaitable[Any]]
+
+
 @dataclass(frozen=True)
 class _Duel:
     deleted: str
-    rival: Callable[[Provider, _Ids], Awaitable[Any]]
+    rival: _Rival
     given: tuple[str, ...] = ()
     needs: str | None = None
 
 
-def _append(p: Provider, ids: _Ids) -> Any:
+def _append(t: Trial, p: Provider, ids: _Ids) -> Any:
     return p.events.append(ids.conversation, [samples.event(), samples.event()])
 
 
-def _save_to_message(p: Provider, ids: _Ids) -> Any:
+def _save_to_message(t: Trial, p: Provider, ids: _Ids) -> Any:
     return samples.file(p, message_id=ids.message, content=f"new {ids}".encode())
 
 
-def _save_to_conversation(p: Provider, ids: _Ids) -> Any:
+def _save_to_conversation(t: Trial, p: Provider, ids: _Ids) -> Any:
     return samples.file(p, conversation_id=ids.conversation, content=f"new {ids}".encode())
 
 
-def _edit_message(p: Provider, ids: _Ids) -> Any:
-    return p.update_message(ids.message, content="edited")
+def _updater(kind: str, *version: int) -> _Rival:
+    method = f"update_{kind}_if" if version else f"update_{kind}"
+    return lambda t, p, ids: p.call(method, getattr(ids, kind), *version, **changes_for(t, kind, 1))
 
 
-def _create_result(p: Provider, ids: _Ids) -> Any:
+def _create_result(t: Trial, p: Provider, ids: _Ids) -> Any:
     return samples.result(p, ids.task)
 
 
@@ -54,9 +59,9 @@ _SAVES = {
 }
 _CHILD_WRITES = {
     "conversation-create_message": _Duel(
-        "conversation", lambda p, ids: samples.message(p, ids.conversation)
+        "conversation", lambda t, p, ids: samples.message(p, ids.conversation)
     ),
-    "conversation-update_message": _Duel("conversation", _edit_message, ("message",)),
+    "conversation-update_message": _Duel("conversation", _updater("message"), ("message",)),
     **_SAVES,
     "conversation-first-append": _Duel("conversation", _append, needs="events"),
     "conversation-append": _Duel("conversation", _append, ("events",), needs="events"),
@@ -64,28 +69,26 @@ _CHILD_WRITES = {
     "task-next-result": _Duel("task", _create_result, ("result",)),
 }
 _UPDATES = {
-    "update_conversation": _Duel(
-        "conversation", lambda p, ids: p.update_conversation(ids.conversation, title="edited")
-    ),
+    "update_conversation": _Duel("conversation", _updater("conversation")),
     "update_conversation_if": _Duel(
-        "conversation",
-        lambda p, ids: p.update_conversation_if(ids.conversation, 0, title="edited"),
-        needs="atomic_update",
+        "conversation", _updater("conversation", 0), needs="atomic_update"
     ),
-    "update_message": _Duel("message", _edit_message),
-    "update_task": _Duel("task", lambda p, ids: p.update_task(ids.task, status="running")),
+    "update_message": _Duel("message", _updater("message")),
+    "update_task": _Duel("task", _updater("task")),
 }
 _DELETES = {
     "conversation": _Duel(
-        "conversation", lambda p, ids: p.delete_conversation(ids.conversation), ("message", "file")
+        "conversation",
+        lambda t, p, ids: p.delete_conversation(ids.conversation),
+        ("message", "file"),
     ),
     "conversation-message": _Duel(
-        "conversation", lambda p, ids: p.delete_message(ids.message), ("message", "file")
+        "conversation", lambda t, p, ids: p.delete_message(ids.message), ("message", "file")
     ),
-    "message": _Duel("message", lambda p, ids: p.delete_message(ids.message)),
-    "file": _Duel("file", lambda p, ids: p.delete_file(ids.file)),
-    "file-message": _Duel("file", lambda p, ids: p.delete_message(ids.message), ("message",)),
-    "task": _Duel("task", lambda p, ids: p.delete_task(ids.task), ("result",)),
+    "message": _Duel("message", lambda t, p, ids: p.delete_message(ids.message)),
+    "file": _Duel("file", lambda t, p, ids: p.delete_file(ids.file)),
+    "file-message": _Duel("file", lambda t, p, ids: p.delete_message(ids.message), ("message",)),
+    "task": _Duel("task", lambda t, p, ids: p.delete_task(ids.task), ("result",)),
 }
 
 
@@ -181,18 +184,18 @@ async def _one_round(
     t: Trial, race: Race, providers: list[Provider], duel: _Duel
 ) -> tuple[_Ids, Any]:
     p, q = providers
-    ids = await _arrange(p, {duel.deleted, *duel.given})
+    ids = await _arrange(t, {duel.deleted, *duel.given})
 
     async def rival() -> Any:
-        call = duel.rival(q, ids)
+        call = duel.rival(t, q, ids)
         return await (call if duel in _DELETES.values() else unless_not_found(call))
 
     delete = p.call(f"delete_{duel.deleted}", getattr(ids, duel.deleted))
     return ids, (await race.run(delete, rival()))[1]
 
 
-async def _arrange(p: Provider, kinds: set[str]) -> _Ids:
-    ids = _Ids()
+async def _arrange(t: Trial, kinds: set[str]) -> _Ids:
+    p, ids = t.provider, _Ids()
     if "task" in kinds:
         ids.task = (await samples.task(p)).id
     else:
@@ -203,9 +206,9 @@ async def _arrange(p: Provider, kinds: set[str]) -> _Ids:
         parents = {"conversation_id": ids.conversation, "message_id": ids.message or None}
         ids.file = (await samples.file(p, **parents)).id
     if "events" in kinds:
-        await _append(p, ids)
+        await _append(t, p, ids)
     if "result" in kinds:
-        await _create_result(p, ids)
+        await _create_result(t, p, ids)
     return ids
 
 

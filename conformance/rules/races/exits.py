@@ -1,13 +1,14 @@
 """A process that has disconnected its provider can end."""
 
-from conformance.harness import Effort, Lab, RuleFailure, rule
+from conformance.harness import Effort, Inconclusive, Lab, NotVerified, RuleFailure, rule
 from conformance.harness.outcomes import CallRecord
 from conformance.harness.remote import OPENING_SECONDS
 from conformance.harness.requests import Request, request
 from conformance.harness.showing import show_error
+from conformance.harness.workers import Worker
 from conformance.interface import StorageError
 
-_SECONDS_TO_EXIT = 10
+SECONDS_TO_EXIT = 10
 
 _CONNECT, _DISCONNECT = request("connect"), request("disconnect")
 _USE = [
@@ -35,31 +36,44 @@ def process_exits(lab: Lab, requests: list[Request]) -> None:
     """A second `connect` opens a second connection and forgets the first, whose thread (aiosqlite
     has one) is never stopped; or `disconnect` leaves a thread or a task running. Return early from
     `connect` when connected, and stop in `disconnect` all that it started."""
-    with lab.trial():
-        pass  # The worker writes to a store of its own, so first see that new stores are empty.
-    calls = [CallRecord(call=f"another process calls {each.method}") for each in requests]
-    allowance = max(lab.settings.timeout, OPENING_SECONDS)
+    # Here first: that sees whether new stores are empty, and explains a call that fails or hangs.
+    with lab.trial() as t:
+        for each in requests[1:]:
+            t.run(each.send(t.provider))
     worker = lab.workers.fresh()
     try:
-        worker.wait_until_ready()
-        visit = worker.ask(
-            "visit_and_leave", requests=requests, claimed=lab.claimed, timeout=allowance
-        )
-        threads = worker.result_of(visit.result(3 * allowance), "its visit to a new store")
-        has_exited = worker.exits_within(_SECONDS_TO_EXIT)
-    except TimeoutError:
-        raise RuleFailure("a call in another process never returned", calls=calls) from None
-    except StorageError as refusal:
-        message = f"a valid call in another process raised {show_error(refusal)}"
-        raise RuleFailure(message, calls=calls) from None
+        threads = _visit(lab, worker, requests)
+        has_exited = worker.exits_within(SECONDS_TO_EXIT)
     finally:
         lab.workers.end_single_use()
     if not has_exited:
         raise RuleFailure(
-            f"a process was still running {_SECONDS_TO_EXIT} s after its last disconnect",
+            f"a process was still running {SECONDS_TO_EXIT:g} s after its last disconnect",
             expected="it exits",
             actual=f"these threads are left: {', '.join(threads)}"
             if threads
             else "a task that ignores its cancellation, or an exit handler, holds it",
-            calls=calls,
+            calls=[CallRecord(call=f"another process calls {each.method}") for each in requests],
         )
+
+
+def _visit(lab: Lab, worker: Worker, requests: list[Request]) -> list[str]:
+    """Have the worker make the calls. Returns the names of the threads that it has left."""
+    seconds = lab.settings.timeout + OPENING_SECONDS
+    try:
+        worker.wait_until_ready()
+        visit = worker.ask(
+            "visit_and_leave", requests=requests, claimed=lab.claimed, seconds=seconds
+        )
+        threads: list[str] = worker.result_of(visit.result(2 * seconds), "its calls")
+    except (Inconclusive, RuleFailure, StorageError, TimeoutError) as error:
+        detail = error.failure.actual if isinstance(error, RuleFailure) else None
+        reason = f"the factory does not work in another process ({show_error(error)})"
+        reason += f": {detail}" if detail else ""
+        # Only these two claims promise that it does.
+        if lab.claimed.isdisjoint({"persistent", "multi_instance"}):
+            raise NotVerified(reason) from None
+        if isinstance(error, Inconclusive | RuleFailure):
+            raise
+        raise RuleFailure(reason) from None
+    return threads

@@ -31,8 +31,11 @@ async def _send(t: Trial, remote: Remote, write: Write, manner: Manner) -> Reply
     sent = write.request
     with t.log.call(sent.method, sent.args, sent.kwargs, "process1.") as call:
         reply = await remote.send(sent, manner)
-        if not (reply.lost and manner.die_after is not None and math.isfinite(manner.die_after)):
+        is_killed = reply.lost and manner.die_after not in (None, math.inf)
+        if not is_killed:
             call.result = write.result = remote.worker.result_of(reply, sent.method)
+    if is_killed:
+        call.end = None
     return reply
 
 

@@ -91,7 +91,7 @@ def first_connects(lab: Lab) -> None:
     """`connect` checks for its tables and then creates them, under no lock that other processes
     see. Take one in the database. On SQLite, switching to WAL can fail as busy whatever the busy
     timeout, so try it again."""
-    starter = Starter(30 if lab.settings.effort is Effort.THOROUGH else 4)
+    starter = Starter(30 if lab.settings.effort is Effort.THOROUGH else 3, in_lockstep=True)
 
     async def connect_all(t: Trial) -> list[Provider]:
         providers = await providers_in(t, t.workers.crew(), connect=False)

@@ -3,17 +3,14 @@
 from collections.abc import Awaitable, Callable
 from copy import deepcopy
 from dataclasses import dataclass
-from datetime import timedelta
 from typing import Any
 
 from msgspec.structs import replace
 
 from conformance.harness import Provider, Trial, rule, samples, show
-from conformance.harness.contests import judge_writers, write_at
-from conformance.harness.races import CROWD, Race
+from conformance.harness.contests import changes_for, judge_writers, write_at
+from conformance.harness.races import CROWD, Contender, Race
 from conformance.interface import NewEvent
-
-_STATUSES = ("running", "waiting_for_input", "completed", "failed", "cancelled")
 
 
 async def _lone_message(p: Provider) -> Any:
@@ -26,25 +23,6 @@ _CREATE: dict[str, Callable[[Provider], Awaitable[Any]]] = {
     "task": samples.task,
 }
 _KINDS = {kind: kind for kind in _CREATE}
-
-
-def _changes(t: Trial, kind: str, n: int) -> dict[str, Any]:
-    """A value for each field that an update takes, different from those for `n - 1`."""
-    moment = samples.SOME_TIME + timedelta(seconds=n)
-    if kind == "message":
-        return {"content": f"content {n}", "metadata": {"n": n}}
-    if kind == "task":
-        return {
-            "metadata": {"n": n},
-            "status": _STATUSES[n % len(_STATUSES)],
-            "conversation_id": f"label {n}",
-            "started_at": moment,
-            "completed_at": moment + timedelta(hours=1),
-            "error": f"error {n}",
-            "comments": [samples.comment(content=f"comment {n}")],
-        }
-    due = {"action_due_at": moment} if t.claims("action_deadlines") else {}
-    return {"title": f"title {n}", "metadata": {"n": n}, "state": {"step": n}, **due}
 
 
 def _updated(record: Any, updates: int, changes: dict[str, Any]) -> Any:
@@ -97,12 +75,12 @@ async def own_update(t: Trial, kind: str, race_type: type[Race] = Race) -> None:
         first = (race.number - 1) * CROWD + 1
         results = await race.run(
             *(
-                p.call(f"update_{kind}", created.id, **_changes(t, kind, n))
+                p.call(f"update_{kind}", created.id, **changes_for(t, kind, n))
                 for n, p in enumerate(providers, first)
             )
         )
         expected = [
-            _updated(created, result.version if has_version else 0, _changes(t, kind, n))
+            _updated(created, result.version if has_version else 0, changes_for(t, kind, n))
             for n, result in enumerate(results, first)
         ]
         for result, own in zip(results, expected, strict=True):
@@ -139,11 +117,11 @@ def _one_stays(t: Trial, stored: object, candidates: list[Any], read: str) -> No
 async def different_fields(t: Trial, kind: str, race_type: type[Race] = Race) -> None:
     """The update reads the record, changes it and writes all of it back. Write only the fields
     that were given."""
-    fields = list(_changes(t, kind, 0))
+    fields = list(changes_for(t, kind, 0))
     race = await race_type.among(t, len(fields))
     created = deepcopy(await _CREATE[kind](t.provider))
     for providers in race.rounds():
-        changes = _changes(t, kind, race.number)
+        changes = changes_for(t, kind, race.number)
         fields = fields[1:] + fields[:1] if len(fields) > 3 else fields
         results = await race.run(
             *(
@@ -161,7 +139,7 @@ async def different_fields(t: Trial, kind: str, race_type: type[Race] = Race) ->
 @dataclass(frozen=True)
 class _Child:
     parent: str
-    write: Callable[[Provider, str], Awaitable[Any]]
+    write: Callable[[Provider, str], Contender]
     count: Callable[[Provider, str, Any], Awaitable[int]]
     needs: str | None = None
 
@@ -206,19 +184,15 @@ async def _results(p: Provider, parent: str, written: Any) -> int:
 async def child_beside_update(t: Trial, child: _Child) -> None:
     """Writing the child also writes back the whole parent, as when a message sets `updated_at`,
     or the update writes back children that it read earlier. Write only what changes."""
-
-    async def write(p: Provider, parent: str) -> Any:
-        return await child.write(p, parent)
-
     kind = child.parent
     race = await Race.among(t, 2)
     for p, q in race.rounds():
         created = deepcopy(await _CREATE[kind](p))
         now = t.clock.advance(ms=1)
-        update = p.call(f"update_{kind}", created.id, **_changes(t, kind, 1))
-        _, written = await race.run(update, write(q, created.id))
+        update = p.call(f"update_{kind}", created.id, **changes_for(t, kind, 1))
+        _, written = await race.run(update, child.write(q, created.id))
         what = f"after update_{kind} raced a write of its child"
-        expected = _updated(created, 1, _changes(t, kind, 1) | {"updated_at": now})
+        expected = _updated(created, 1, changes_for(t, kind, 1) | {"updated_at": now})
         t.same(await p.call(f"get_{kind}", created.id), expected, f"get_{kind} {what}")
         t.same(await child.count(p, created.id, written), 1, f"the number of children {what}")
 
