@@ -97,7 +97,8 @@ class Connection:
 
     async def send_patiently(self, command: Document) -> None:
         """Send a command that may take hours, and wait for as long as the server is alive."""
-        sending = asyncio.ensure_future(self.database.command(command, codec_options=DECODED))
+        with pymongo.timeout(0):  # Lifts the client's own `timeoutMS`.
+            sending = asyncio.ensure_future(self.database.command(command, codec_options=DECODED))
         try:
             while not (await asyncio.wait([sending], timeout=_PAUSE))[0]:
                 await self.hello()

@@ -50,7 +50,7 @@ class _StoreProvider(MongoDBProvider):
         from conformance.servers import mongodb_url
 
         self._store, self._client_class = store, client_class
-        self._prefixes = prefixes = _prefixes_on(mongodb_url())
+        self._prefixes = prefixes = _prefixes_on(mongodb_url(), os.getpid())
         super().__init__(mongodb_url(), database=prefixes.database.name)
         if prefixes.are_plenty():
             prefixes.claim(store)
@@ -125,5 +125,6 @@ class _Prefixes:
 
 
 @cache
-def _prefixes_on(url: str) -> _Prefixes:
+def _prefixes_on(url: str, process: int) -> _Prefixes:
+    """One for each process, so that a forked child never takes a prefix that its parent holds."""
     return _Prefixes(Address(url))

@@ -5,11 +5,13 @@ from datetime import timedelta
 from itertools import product
 
 import pytest
+from motor.motor_asyncio import AsyncIOMotorClient
 from pymongo import AsyncMongoClient
 
 from conformance import NewEvent
 from reference_providers import MongoDBProvider
 from reference_providers.base.configuration import SchemaError
+from reference_providers.mongodb.connection import Connection
 from tests.mongodb.support import NOON, Recorder, save, say
 
 NEWEST = "createdAt_-1_seq_-1"
@@ -63,6 +65,18 @@ async def test_instances_that_connect_together_reconcile_an_old_database(on_blan
                 expected = {"partialFilterExpression": {"expiresAt": {"$type": "date"}}}
             assert options_of(found[name]) == expected
     assert "metadata.theirs_1" in blank["tasks"].index_information()
+
+
+@pytest.mark.parametrize("client_class", [AsyncMongoClient, AsyncIOMotorClient])
+async def test_a_build_has_no_deadline(mongodb_url, blank, client_class):
+    recorder = Recorder()
+    client = client_class(mongodb_url, timeoutMS=5000, event_listeners=[recorder])
+    build = {"createIndexes": "c", "indexes": [{"key": {"a": 1}, "name": "a_1"}]}
+    connection = Connection(client, blank.database.name)
+    await connection.send_patiently(build)
+    await connection.close(client)
+    assert "a_1" in blank.database["c"].index_information()
+    assert "maxTimeMS" not in recorder.commands[0]
 
 
 async def test_an_index_in_conflict_is_named_and_nothing_is_dropped(on_blank, blank):
