@@ -76,6 +76,8 @@ def _in_dict(actual: Any, expected: Any, claimed: Container[str]) -> Difference 
             show(expected) + (f", with the keys {show(missing)}" if missing else ""),
             show(actual) + (f", with the extra keys {show(extra)}" if extra else ""),
         )
+    if odd := [key for key in actual if type(key) is not str and isinstance(key, str)]:
+        return Difference("", "keys of type str", f"the key {show(odd[0])}")
     for key, item in expected.items():
         if found := difference(actual[key], item, claimed):
             return found.under(f"[{show(key)}]")

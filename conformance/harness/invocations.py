@@ -10,6 +10,7 @@ from msgspec import structs
 from conformance.harness import samples
 from conformance.harness.flags import ARGUMENT_FLAGS, FLAGS, METHOD_FLAGS
 from conformance.harness.samples import LEASE_KEY, LEASE_OWNER, SOME_TIME, Family
+from conformance.harness.trial import Trial
 from conformance.harness.watching import Provider
 
 _BATCHES = ("events", "comments")
@@ -80,6 +81,12 @@ def valid_calls(ids: Family, claimed: Container[str], version: int = 0) -> list[
         for method, positional, named in _table(ids, version)
         if _is_claimed(METHOD_FLAGS.get(method), claimed)
     ]
+
+
+async def valid_calls_on(t: Trial, ids: Family) -> list[Invocation]:
+    """`valid_calls` for a stored family, at its conversation's present version."""
+    stored = await t.provider.get_conversation(ids.conversation)
+    return valid_calls(ids, t.claimed, stored.version if t.claims("atomic_update") else 0)
 
 
 def _is_claimed(flag: str | None, claimed: Container[str]) -> bool:

@@ -3,6 +3,7 @@
 from typing import Any, ClassVar, Self
 
 from conformance.harness import samples
+from conformance.harness.readings import page_of
 from conformance.harness.showing import show
 from conformance.harness.trial import Trial
 from conformance.harness.watching import Provider
@@ -58,11 +59,7 @@ class Listing:
         """The page that these arguments give must be their part of `matches`, whole and in
         order."""
         limit, offset = arguments.get("limit", self.default_limit), arguments.get("offset", 0)
-        rows = matches[offset : offset + limit]
-        has_more = offset + len(rows) < len(matches)
-        expected = Page(
-            data=rows, total=len(matches), limit=limit, offset=offset, has_more=has_more
-        )
+        expected = page_of(matches, limit, offset)
         given = ", ".join(f"{name}={show(value, 60)}" for name, value in arguments.items())
         what = f"{self.method}({given}){why and ' '}{why}; rows are numbered as they were inserted"
         self.t.same(await self.page(**arguments), expected, what)

@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec import Struct, structs
 
+from conformance.harness.showing import show
 from conformance.harness.trial import Trial
 from conformance.harness.watching import Watched
 from conformance.interface import UNSET
@@ -46,7 +47,10 @@ class Transcript(Watched):
     def same(self, actual: object, expected: object, what: str, *, field: str = "") -> None:
         """Check the last call's result, or a record in it, or that record's field."""
         name, result = next(reversed(self._results.items()))
-        place = name + next(_paths_to(actual, result), "")
+        if actual is None and result is not None:
+            self._lines.append(f"print({name})  # the record is missing from this")
+            self._t.fail(f"no record: {what}", expected="the record", actual=show(result))
+        place = name + next(_paths_to(actual, result))
         if field and actual is not None:
             actual, place = getattr(actual, field), f"{place}.{field}"
         if not self._t.equal(actual, expected):

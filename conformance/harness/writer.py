@@ -34,6 +34,7 @@ class Writer:
 
     def __init__(self, t: Trial) -> None:
         self.t = t
+        self._after_refusal: dict[str, Any] | None = None
 
     @property
     def p(self) -> Provider:
@@ -79,6 +80,7 @@ class Writer:
     # Writing and reading
 
     async def write(self, values: Values) -> Any:
+        self._after_refusal = None
         await self.prepare()
         return await self._send(values)
 
@@ -146,6 +148,9 @@ class Writer:
                 break
 
     async def _before_a_refusal(self) -> dict[str, Any]:
+        known, self._after_refusal = self._after_refusal, None
+        if known is not None:
+            return known
         await self.prepare()
         self.t.clock.advance(ms=1)  # So that a touched `updated_at` shows.
         return deepcopy(await self.surroundings())
@@ -153,6 +158,7 @@ class Writer:
     async def _check_unchanged(self, before: dict[str, Any], refused: str) -> None:
         for call, seen in (await self.surroundings()).items():
             self.t.same(seen, before[call], f"{call} changed, although {refused} was refused")
+        self._after_refusal = before
 
     def _describe(self, values: Values) -> str:
         given = ", ".join(f"{name}={show(value, 120)}" for name, value in values.items())

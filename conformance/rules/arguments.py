@@ -6,7 +6,14 @@ from datetime import date, datetime, timedelta, tzinfo
 from typing import Any, TypeAlias
 
 from conformance.harness import Trial, rule, samples, show
-from conformance.harness.invocations import EVERY_CALL, NOBODY, Area, Invocation, valid_calls
+from conformance.harness.invocations import (
+    EVERY_CALL,
+    NOBODY,
+    Area,
+    Invocation,
+    valid_calls,
+    valid_calls_on,
+)
 from conformance.interface import NotFoundError, ValidationError
 
 Spoiler: TypeAlias = Callable[[str, str, Any], Sequence[object]]
@@ -112,7 +119,10 @@ def _not_json(method: str, name: str, good: Any) -> Sequence[object]:
 def _any_fault(method: str, name: str, good: Any) -> Sequence[object]:
     spoilers = (_not_a_str, _empty, _unknown_choice, _not_a_count, _wrong_container)
     others = (_wrong_content, _not_a_list_of_str, _not_a_timedelta, _not_a_time, _not_json)
-    return [bad for spoil in (*spoilers, *others) for bad in spoil(method, name, good)]
+    too_long = ["x" * 65] if name in ("events.type", "events.run_id") else []
+    return [bad for spoil in (*spoilers, *others) for bad in spoil(method, name, good)] + [
+        *too_long
+    ]
 
 
 @dataclass(frozen=True)
@@ -146,8 +156,7 @@ def _cases(spoil: Spoiler) -> dict[str, _Faults]:
 
 async def _check_refused(t: Trial, faults: _Faults) -> None:
     ids = await samples.family(t)
-    stored = await t.provider.get_conversation(ids.conversation)
-    calls = valid_calls(ids, t.claimed, stored.version if t.claims("atomic_update") else 0)
+    calls = await valid_calls_on(t, ids)
     async with samples.changing_nothing(t, ids, "calls that raised ValidationError"):
         for call, what in faults.in_calls(calls):
             await t.raises(ValidationError, call.on(t.provider), what)

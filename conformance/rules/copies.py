@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from conformance.harness import Trial, rule, samples, show
 from conformance.harness.fields import Json, Time
-from conformance.harness.invocations import AREAS, Area, valid_calls
+from conformance.harness.invocations import AREAS, Area, valid_calls_on
 from conformance.harness.writer import Writer
 from conformance.harness.writers import WRITERS
 from conformance.interface import UNSET
@@ -50,15 +50,11 @@ async def arguments(t: Trial, way: type[Writer]) -> None:
     and build new events and comments instead of filling in the caller's."""
     writer = await way.open(t)
     unruly = {1: [nan, UNSET, (), samples.SOME_TIME], "gone": UNSET, "$a.b": "\x00"}
-    times = {f.name: samples.SOME_TIME.replace(microsecond=1) for f in way.fields_of(Time)}
+    uncut = samples.SOME_TIME.replace(microsecond=1)
     to_convert = {field.name: field.around(deepcopy(unruly)) for field in way.fields_of(Json)}
-    if t.claims(*(flag for field in way.fields for flag in field.needs)):
-        to_convert |= times
-    for values in (
-        to_convert,
-        _nested_values(way),
-        {f.name: f.container() for f in way.fields_of(Json)},
-    ):
+    to_convert |= {field.name: uncut for field in way.fields_of(Time) if t.claims(*field.needs)}
+    empty = {field.name: field.container() for field in way.fields_of(Json)}
+    for values in (to_convert, _nested_values(way), empty):
         await writer.prepare()
         call = writer.invocation(values)
         before = repr(call)
@@ -114,26 +110,22 @@ async def every_call(t: Trial, area: Area) -> None:
     """A list, a page or a summary is cached or is the store's own, or an argument is sorted or
     emptied in place. Build each result anew."""
     ids = await samples.family(t)
-    stored = await t.provider.get_conversation(ids.conversation)
-    calls = valid_calls(ids, t.claimed, stored.version if t.claims("atomic_update") else 0)
-    kept: list[tuple[str, Any, Any]] = []
-    reads_first = sorted(calls, key=lambda call: (not call.is_read, call.is_removal))
-    for call in (call for call in reads_first if Area.of(call.method) == area):
-        if call.is_read:
-            first = await call.on(t.provider)
-            kept.append((call.method, first, deepcopy(first)))
+    calls = [call for call in await valid_calls_on(t, ids) if Area.of(call.method) == area]
+    kept = []
+    # Reads go first and removals last, so that each call finds its record.
+    for call in sorted(calls, key=lambda call: (not call.is_read, call.is_removal)):
         before = repr(call)
         returned = await call.on(t.provider)
         t.same(repr(call), before, f"{call.method} changed its arguments")
-        if returned:
-            what = f"a change to what {call.method} returned"
-            async with samples.changing_nothing(t, ids, what):
-                t.remark(f"the caller makes {what}")
-                _scribble(returned)
+        expected = deepcopy(returned)
+        kept.append((call.method, returned, expected))
         if call.is_read:
-            t.same(await call.on(t.provider), kept[-1][2], f"{call.method}, called again")
-    for method, result, copy in kept:
-        t.same(result, copy, f"an earlier result of {method}, after later calls")
+            second = await call.on(t.provider)
+            t.remark(f"the caller changes what {call.method} returned, in place")
+            _scribble(second)
+            t.same(await call.on(t.provider), expected, f"{call.method}, called again")
+    for method, returned, expected in kept:
+        t.same(returned, expected, f"an earlier result of {method}, after later calls")
 
 
 @rule(

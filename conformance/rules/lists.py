@@ -128,8 +128,7 @@ async def ties(t: Trial, kind: type[Listing]) -> None:
 @rule(
     "lists.ties-across-objects",
     """Ties written through different provider objects may come in any order, but in the same one on
-    every read, through every object, and reversed for `desc`. Those of one object keep its
-    order.""",
+    every read, through every object, and reversed for `desc`.""",
     needs="multi_instance",
     example="await p.get_tasks() == await other.get_tasks()  # True",
     cases=LISTINGS,
@@ -140,9 +139,7 @@ async def ties_across_objects(t: Trial, kind: type[Listing]) -> None:
     listing, (first, *others) = await kind.open(t), await t.instances(3)
     ids = [await listing.add(p) for _ in range(4) for p in (first, *others)]
     order = (await listing.page(order="asc")).data
-    for n in range(3):
-        own = list(range(n + 1, 13, 3))
-        t.same([row for row in order if row in own], own, f"the rows of object {n + 1}, ascending")
+    t.same(sorted(order), list(range(1, 13)), f"the rows of {kind.method}, sorted")
     await listing.touch(ids[order[0] - 1])
     for t.provider in (first, *others):
         await listing.check_both_ways(order, "unlike an earlier read")

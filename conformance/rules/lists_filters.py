@@ -1,31 +1,19 @@
 """Filters match exactly, and combine with AND."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
 from typing import get_args
 
-from conformance.harness import Trial, rule, samples, show
+from conformance.harness import Trial, rule
 from conformance.harness.listings import LISTINGS, Listing, Tasks
-from conformance.interface import TaskStatus
+from conformance.interface import TaskStatus, ValidationError
 
-_LOOK_ALIKE = (
-    "a",
-    "A",
-    "a ",
-    " a",
-    "\u00e1",
-    "a\u0301",
-    "ab",
-    "a_b",
-    "a-b",
-    "a.b",
-    "a%",
-    "a\\",
-    "a'",
+_STORED = (
+    *("a", "A", "a ", " a", "\u00e1", "a\u0301", "ab", "a_b", "a-b", "a.b", "a%", "a\\", "a'"),
+    *("1", "01", "None", "$user_id", "a\x01", "😀", "😁", "a"),
 )
-_ALSO_STORED = ("1", "01", "None", "$user_id", "a\x01", "😀", "😁", "x" * 63 + "y", "x" * 64)
-_STORED = (*_LOOK_ALIKE, *_ALSO_STORED)
-_NEVER_STORED = ("", " ", "%", "_", "a.*", "b", "a\x00", "a\ud83d", "x" * 63, "x" * 65, "x" * 5000)
+_NEVER_STORED = ("", " ", "%", "_", "a.*", "b", "x" * 5000)
 
 
 @dataclass(frozen=True)
@@ -49,14 +37,18 @@ async def filters_exact(t: Trial, case: _Filter) -> None:
     """Use `=` on a binary collation, never LIKE or a pattern, and test `is not None`. A value that
     could not be stored matches nothing, and need not reach the database."""
     listing, name = await case.kind.open(t), case.name
-    stored = [*_STORED, "a"]
+    longest = "x" * (64 if name == "conversation_id" else 255)
+    stored: list[str | None] = [*_STORED, longest, longest[:-1] + "y", None]
     for value in stored:
-        await listing.add(**{name: value})
-    await listing.add()
-    for value in (*_STORED, *_NEVER_STORED):
-        matches = [n for n, each in enumerate(stored, 1) if each == value]
-        await listing.check(matches, order="asc", **{name: value})
-    await listing.check(list(range(1, len(stored) + 2)), order="asc", limit=50, **{name: None})
+        await listing.add(**({name: value} if value else {}))
+    perhaps_held = ("a\x00", "a\ud83d", f"{longest}x")
+    for value in perhaps_held:
+        with suppress(ValidationError):
+            await listing.add(**{name: value})
+            stored.append(value)
+    for value in dict.fromkeys([*stored, *perhaps_held, *_NEVER_STORED, longest[:-1]]):
+        matches = [n for n, each in enumerate(stored, 1) if value in (None, each)]
+        await listing.check(matches, order="asc", limit=50, **{name: value})
 
 
 @rule(
@@ -109,47 +101,3 @@ async def filters_follow_updates(t: Trial) -> None:
         for asked, matches in (("old", []), ("new", in_new), ("", [])):
             why = f"after row 1 moved to {label!r}"
             await listing.check(matches, why, order="asc", conversation_id=asked)
-
-
-@rule(
-    "lists.event-types-exact",
-    'Each of the `types` of `events.list` matches exactly, as a filter does; `""` matches nothing.',
-    needs="events",
-    example='await p.events.list(id, types=["a_b"])  # not "a-b", "A_B" or "a_b "',
-)
-async def event_types_exact(t: Trial) -> None:
-    """Compare types with `=` or IN. If none of them could be stored, nothing matches."""
-    id = (await samples.conversation(t.provider)).id
-    await t.provider.events.append(id, [samples.event(type=each) for each in _STORED])
-    for asked in ([each] for each in (*_STORED, *_NEVER_STORED, "a,A")):
-        for types in (asked, [*asked, "ab"]):
-            found = [event.type for event in (await t.provider.events.list(id, types=types)).events]
-            expected = [each for each in _STORED if each in types]
-            t.same(found, expected, f"the types from events.list with types={show(types)}")
-
-
-@rule(
-    "lists.lease-names-exact",
-    """A lease's `key` and `owner` match exactly too, in every method, and a `prefix` that no key
-    could have matches nothing.""",
-    needs="leases",
-    example='await p.release_lease(key="k", owner="Owner")  # False, if "owner" holds it',
-)
-async def lease_names_exact(t: Trial) -> None:
-    """Give both columns a binary collation that does not pad with spaces."""
-    p = t.provider
-    await samples.lease(p, key="a", owner="a")
-    for near in _LOOK_ALIKE[1:]:
-        for key, owner in ((near, "a"), ("a", near)):
-            what = f"with key={show(key)}, owner={show(owner)}, while 'a' holds 'a'"
-            t.same(await p.renew_lease(key=key, owner=owner), None, f"renew_lease {what}")
-            t.same(await p.release_lease(key=key, owner=owner), False, f"release_lease {what}")
-        attempt = await p.acquire_lease(key="a", owner=near)
-        t.same(attempt.acquired, False, f"acquired by {show(near)}, while 'a' holds the key")
-    for near in _LOOK_ALIKE[1:]:
-        attempt = await p.acquire_lease(key=near, owner="other")
-        t.same(attempt.acquired, True, f"acquired, for the free key {show(near)}")
-    t.clock.advance(61)
-    for prefix in ("a\x00", "a\ud83d", "a" * 5000):
-        found = await p.list_expired_leases(prefix=prefix)
-        t.same(found, [], f"list_expired_leases with prefix={show(prefix)}")

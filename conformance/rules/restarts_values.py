@@ -24,16 +24,17 @@ def _awkward_value(field: Field) -> Any:
 
 
 @rule(
-    "restarts.awkward-values",
-    """Every field reads back the same after a restart, also with U+0000, escapes, keys that hold
-    `$` or `.`, 64-bit ints, and text that looks like JSON or a date.""",
+    "restarts.every-field",
+    """Each field reads back the same after a restart, whether a create or an update wrote it: also
+    with U+0000, escapes, keys that hold `$` or `.`, 64-bit ints, and text that looks like JSON or a
+    date.""",
     needs="persistent",
     example="""c = await p.create_conversation(agent_id="a", title="a\\x00b")
     # after a restart, get_conversation(c.id) == c""",
     cases=WRITERS,
     effort=Effort.STANDARD,
 )
-async def awkward_values(t: Trial, way: type[Writer]) -> None:
+async def every_field(t: Trial, way: type[Writer]) -> None:
     """A cache hid what storing does to the value. Compare the encoding with the decoding."""
     writer = await way.open(t)
     values = {field.name: _awkward_value(field) for field in way.fields if t.claims(*field.needs)}

@@ -4,7 +4,9 @@ import json
 from typing import Any
 
 from conformance.harness import Effort, Trial, awkward, rule, samples
-from conformance.harness.fields import STATE, Field, Json, Text
+from conformance.harness.fields import METADATA, STATE, Field, Json, Text
+from conformance.harness.listings import LISTINGS, Listing, Messages
+from conformance.harness.watching import RETURN_TYPES
 from conformance.harness.writer import Writer
 from conformance.harness.writers import WRITERS, writers_of
 from conformance.interface import StorageLimitError
@@ -27,11 +29,11 @@ def _json_size(value: object) -> int:
     return len(json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode())
 
 
-def _filling(field: Field, size: int, start: str = "") -> Any:
+def _filling(field: Field, size: int, start: str = "", **members: object) -> Any:
     """A value for the field with this many bytes as compact JSON: `start`, and then ASCII."""
 
     def holding(text: str) -> Any:
-        return field.around({"s": text}) if isinstance(field, Json) else text
+        return field.around({"s": text, **members}) if isinstance(field, Json) else text
 
     return holding(start + awkward.ascii_of(size - _json_size(holding(start))))
 
@@ -48,7 +50,7 @@ def _size_to_try(t: Trial, name: str) -> tuple[int, bool]:
     limit: int = getattr(t.capabilities, name)
     if limit <= t.scaled(0, 128 * MIB, 10**9):
         return limit, True
-    size = t.scaled(0, _PAST_A_DOCUMENT, 10**9)
+    size = min(t.scaled(0, _PAST_A_DOCUMENT, 10**9), limit - KIB)
     t.verified_only(f"{name} is {limit:,}, and was verified only up to {size:,} bytes")
     return size, False
 
@@ -69,8 +71,27 @@ async def always_held(t: Trial, way: type[Writer]) -> None:
     UTF-8 of `json.dumps(value, ensure_ascii=False, separators=(",", ":"))`."""
     for field in _unbounded_fields(way):
         writer = await way.open(t)  # Anew, or the fields of one record would add up.
-        start = "" if field == STATE else "é中😀" * 8000
-        await writer.holds({field.name: _filling(field, 255 * KIB, start)})
+        mixed = _filling(field, 255 * KIB, "é中😀" * 8000, items=[0] * 1500)
+        await writer.holds({field.name: _filling(field, 255 * KIB) if field == STATE else mixed})
+
+
+@rule(
+    "size.large-pages",
+    """A page holds its records however large they are together. Tried with records of 255 KiB: 68
+    messages (17 MiB) and 5 of each other kind, and 68 of each at thorough effort.""",
+    example="len((await p.get_messages(id)).data)  # 68, although they come to 17 MiB",
+    cases=LISTINGS,
+    effort=Effort.STANDARD,
+)
+async def large_pages(t: Trial, kind: type[Listing]) -> None:
+    """The page is built as one document, as by MongoDB's `$facet`, or only the database's first
+    batch is read."""
+    listing = await kind.open(t)
+    count = 68 if kind is Messages else t.scaled(5, 5, 68)
+    metadata = _filling(METADATA, 255 * KIB)
+    for _ in range(count):
+        await listing.add(metadata=metadata)
+    await listing.check(list(range(1, count + 1)), "of 255 KiB each", order="asc", limit=count)
 
 
 @rule(
@@ -90,7 +111,8 @@ async def larger_records(t: Trial, way: type[Writer]) -> None:
         for size in t.scaled([], [300 * KIB], [300 * KIB, 2 * MIB, _PAST_A_DOCUMENT]):
             value = _filling(field, size)
             await writer.holds_or_refuses({field.name: value}, error=StorageLimitError)
-    if not way.keeps_fields:  # Those grow past the same size in the next rule.
+    # Once a method is enough, and an update grows past the same size in the next rule.
+    if way.label in RETURN_TYPES and not way.keeps_fields:
         named = {field.name: field for field in fields}
         share = _PAST_A_DOCUMENT // len(named)
         values = {name: _filling_within_limit(t, field, share) for name, field in named.items()}
@@ -109,8 +131,8 @@ async def larger_records(t: Trial, way: type[Writer]) -> None:
 async def growing_record(t: Trial, way: type[Writer]) -> None:
     """The guard looks at the fields given, but they share a document with those already stored.
     Turn the database's own refusal into `StorageLimitError` as well."""
-    *_, first = (field for field in _unbounded_fields(way) if field.name != "metadata")
-    sizes = {first: 11 * MIB, Json("metadata"): 6 * MIB}
+    *_, first = (field for field in _unbounded_fields(way) if field != METADATA)
+    sizes = {first: 11 * MIB, METADATA: 6 * MIB}
     for order in t.scaled([], [sizes], [sizes, dict(reversed(sizes.items()))]):
         writer = await way.open(t)
         for field, size in order.items():

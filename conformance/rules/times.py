@@ -82,9 +82,9 @@ async def before_1970(t: Trial, site: _TimeField) -> None:
         await writer.holds_or_refuses({name: moment}, {name: cut(moment)})
 
 
-async def _check_stamps(t: Trial, way: type[Writer]) -> None:
-    writer = await way.open(t)
-    for microsecond in (999_600, 0):
+async def _check_stamps(writer: Writer, *microseconds: int) -> None:
+    t = writer.t
+    for microsecond in microseconds:
         t.clock.move_to(t.clock.now.replace(microsecond=microsecond) + timedelta(seconds=1))
         written = await writer.write({})
         await writer.check_reads(
@@ -103,7 +103,7 @@ async def _check_stamps(t: Trial, way: type[Writer]) -> None:
 async def stamps_now(t: Trial, way: type[Writer]) -> None:
     """Read `datetime.now(UTC)` once per call, cut it, and both store and return that. The
     database's own clock will not do, and a column of milliseconds rounds."""
-    await _check_stamps(t, way)
+    await _check_stamps(await way.open(t), 999_600, 0)
 
 
 async def _check_due_cut_off(t: Trial) -> None:
@@ -211,9 +211,8 @@ def process_zone(lab: Lab, zone: str) -> None:
         given, as_text = {"at": samples.SOME_TIME}, {"at": "2031-02-03T04:05:06.789Z"}
         for way in WRITERS.values():
             if t.claims(*way.needs):
-                await _check_stamps(t, way)
-                field = way.fields_of(Json)[-1]
-                writer = await way.open(t)
+                writer, field = await way.open(t), way.fields_of(Json)[-1]
+                await _check_stamps(writer, 0)
                 await writer.holds(
                     {field.name: field.around(given)}, {field.name: field.around(as_text)}
                 )

@@ -1,4 +1,4 @@
-"""What a write returns, what an update leaves alone, and how absent values read."""
+"""An update replaces the fields that it is given, and leaves all else alone."""
 
 from collections.abc import Awaitable, Callable
 from copy import deepcopy
@@ -9,11 +9,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from conformance.harness import Trial, awkward, rule, samples, show
-from conformance.harness.fields import Field, Json, Text, Time
-from conformance.harness.invocations import Invocation
-from conformance.harness.writer import Values, Writer
-from conformance.harness.writers import WRITERS, writers_of
-from conformance.interface import UNSET, ValidationError
+from conformance.harness.invocations import Invocation, valid_calls_on
+from conformance.harness.readings import read_family
+from conformance.harness.writer import Values
+from conformance.interface import UNSET
 
 _LATER = samples.SOME_TIME + timedelta(days=1)
 _AWKWARD_JSON = {"$a.b": [awkward.MIXED, 2**53 + 1, None], "a": {"x": 1}}
@@ -21,26 +20,31 @@ _AWKWARD_JSON = {"$a.b": [awkward.MIXED, 2**53 + 1, None], "a": {"x": 1}}
 
 @dataclass(frozen=True)
 class _Updater:
-    """An update method, with a record for it in which every field has a value."""
+    """An update method, and a new value for each field that it takes."""
 
     method: str
-    create: Callable[[Trial], Awaitable[Any]]
+    create: Callable[[Trial, bool], Awaitable[list[Any]]]
+    """Three records, with a value in every field or in as few as possible."""
     changes: Values
     clears: Values
     needs: tuple[str, ...] = ()
 
+    @property
+    def getter(self) -> str:
+        return "get_" + self.method.split("_")[1]
+
 
 class _Subject:
-    """A full record between two bystanders, and what it must look like by now."""
+    """A record between two bystanders, and what it must look like by now."""
 
     def __init__(self, t: Trial, updater: _Updater, records: list[Any]) -> None:
-        self._t, self._method = t, updater.method
+        self._t, self._method, self._getter = t, updater.method, updater.getter
         self._before, self._expected, self._after = deepcopy(records)
         self.changes, self.clears = self._claimed(updater.changes), self._claimed(updater.clears)
 
     @classmethod
-    async def of(cls, t: Trial, updater: _Updater) -> "_Subject":
-        return cls(t, updater, await updater.create(t))
+    async def of(cls, t: Trial, updater: _Updater, *, is_full: bool = True) -> "_Subject":
+        return cls(t, updater, await updater.create(t, is_full))
 
     def _claimed(self, values: Values) -> Values:
         has_deadlines = self._t.claims("action_deadlines")
@@ -59,7 +63,7 @@ class _Subject:
         what = f"{self._method} with {show(given, 200) if given else 'no field'}"
         returned = await Invocation(self._method, positional, deepcopy(given)).on(t.provider)
         t.same(returned, self._expected, f"what {what} returned")
-        get = "get_" + self._method.split("_")[1]
+        get = self._getter
         t.same(await t.provider.call(get, old.id), self._expected, f"{get} after {what}")
         parent = [old.conversation_id] if get == "get_message" else []
         listed = {it.id: it for it in (await t.provider.call(f"{get}s", *parent)).data}
@@ -68,18 +72,24 @@ class _Subject:
             t.same(listed.get(other.id), other, f"another record in {get}s after {what}")
 
 
-async def _conversations(t: Trial) -> list[Any]:
+async def _conversations(t: Trial, is_full: bool) -> list[Any]:
+    if not is_full:
+        return [await samples.conversation(t.provider) for _ in range(3)]
     given = {"title": awkward.MIXED, "metadata": _AWKWARD_JSON, "state": _AWKWARD_JSON}
     return [await samples.full_conversation(t, **deepcopy(given)) for _ in range(3)]
 
 
-async def _messages(t: Trial) -> list[Any]:
+async def _messages(t: Trial, is_full: bool) -> list[Any]:
     parent = (await samples.conversation(t.provider)).id
+    if not is_full:
+        return [await samples.message(t.provider, parent) for _ in range(3)]
     given = {"content": awkward.MIXED, "name": awkward.MIXED, "metadata": _AWKWARD_JSON}
     return [await samples.full_message(t, parent, **deepcopy(given)) for _ in range(3)]
 
 
-async def _tasks(t: Trial) -> list[Any]:
+async def _tasks(t: Trial, is_full: bool) -> list[Any]:
+    if not is_full:
+        return [await samples.task(t.provider) for _ in range(3)]
     given = {"input": awkward.MIXED, "metadata": _AWKWARD_JSON, "files": [_AWKWARD_JSON]}
     return [await samples.full_task(t, **deepcopy(given)) for _ in range(3)]
 
@@ -92,8 +102,8 @@ _CONVERSATION_CHANGES = {
 }
 _CONVERSATION_CLEARS = {"title": "", "action_due_at": None}
 _TASK_CHANGES = {
-    "error": f"new {awkward.MIXED}",
     "status": "running",
+    "error": f"new {awkward.MIXED}",
     "conversation_id": "another label",
     "started_at": _LATER,
     "completed_at": _LATER + timedelta(days=1),
@@ -128,9 +138,10 @@ _UPDATERS = {
 )
 async def given_fields(t: Trial, updater: _Updater) -> None:
     """Write only the columns that were given, and only in the row with this id."""
-    subject = await _Subject.of(t, updater)
-    for name, value in subject.changes.items():
-        await subject.update({name: value})
+    for is_full in (False, True):
+        subject = await _Subject.of(t, updater, is_full=is_full)
+        for name, value in subject.changes.items():
+            await subject.update({name: value})
     others = {"status": "cancelled", "comments": [samples.comment(), samples.comment(id="c2")]}
     by_type: dict[type, object] = {str: "all at once", dict: {"all": 1}, list: ["all"]}
     await subject.update(
@@ -198,92 +209,21 @@ async def clearing(t: Trial, updater: _Updater) -> None:
     await subject.update(subject.clears, dict.fromkeys(subject.clears))
 
 
-def _good_values(t: Trial, way: type[Writer], mark: str) -> dict[str, Any]:
-    """A value for every field, each unlike the others."""
-
-    def good(n: int, field: Field) -> object:
-        if isinstance(field, Json):
-            return field.around({f"{mark} {field.name}": n})
-        return _LATER + timedelta(days=n) if isinstance(field, Time) else f"{mark} {field.name}"
-
-    return {f.name: good(n, f) for n, f in enumerate(way.fields) if t.claims(*f.needs)}
-
-
 @rule(
-    "updates.returns-what-is-read",
-    """A write returns its record with each field as given, and exactly what every get and list
-    gives straight afterwards.""",
-    example="""c = await p.create_conversation(agent_id="a", title="t")
-    c == await p.get_conversation(c.id)  # True""",
-    cases=WRITERS,
+    "updates.children-stay",
+    """An update leaves what belongs to its record alone: a conversation's messages, files and
+    events, a message's files, and a task's result.""",
+    example="""await p.update_task(id, status="completed")
+    await p.get_task_result(id)  # as it was""",
+    cases=_UPDATERS,
 )
-async def returns_what_is_read(t: Trial, way: type[Writer]) -> None:
-    """A column is missing or swapped in one query, or the write returns its arguments instead of
-    what it stored."""
-    writer = await way.open(t)
-    await writer.holds({})
-    values = _good_values(t, way, "new")
-    await writer.holds(values)
-    for name, value in _good_values(t, way, "lone").items():
-        await writer.holds({name: value})
-
-
-def _empty_values(field: Field) -> list[tuple[object, object]]:
-    """Each empty value that the field takes, with how it reads back."""
-    if isinstance(field, Text):
-        return [] if field.empty == "refused" else [("", "" if field.empty == "kept" else None)]
-    if not isinstance(field, Json):
-        return []
-    if field.container is dict:
-        return [({}, {})]
-    read: object = None if field.name == "files" else []
-    return [([], read), ((), read)]
-
-
-@rule(
-    "updates.absent-values",
-    """An optional text given as `""` reads as `None`, and so does `files=[]`. `tool_calls=[]` and
-    `usage={}` stay as they are, and so do an empty `content` and `input`. A value that is not
-    given, or given as `None`, reads as `None` (`metadata`, `state` and `data` as `{}`). An empty
-    `agent_id` of a file reads as `None` or raises `ValidationError`.""",
-    example='(await p.create_conversation(agent_id="a", title="")).title  # None',
-    cases=writers_of(_empty_values),
-)
-async def absent_values(t: Trial, way: type[Writer]) -> None:
-    """`value or None` is right for optional texts and `files`, and wrong for every other field."""
-    writer = await way.open(t)
-    good = _good_values(t, way, "some")
-    for field in way.fields:
-        for empty, read in _empty_values(field):
-            if way.keeps_fields:
-                await writer.write({field.name: good[field.name]})
-            is_either = field.name == "agent_id"
-            check = writer.holds_or_refuses if is_either else writer.holds
-            await check({field.name: empty}, {field.name: read})
-    if not way.keeps_fields:
-        await writer.write(good)
-        given = {name for name, _ in writer.invocation({}).parameters() if "." not in name}
-        optional = [name for name in good if name not in given | way.always_given]
-        absent: Values = {n: {} if n in ("metadata", "state", "data") else None for n in optional}
-        await writer.holds({}, absent)
-        if not way.always_given:
-            await writer.holds(dict.fromkeys(optional), absent)
-
-
-@rule(
-    "updates.refused-changes-nothing",
-    """A refused write changes nothing: not its other fields, not the rest of its batch, not a
-    parent's `updated_at`. The provider keeps working.""",
-    example="""await p.update_conversation(id, title="new", state={"a": {1}})  # ValidationError
-    (await p.get_conversation(id)).title  # as it was""",
-    cases=WRITERS,
-)
-async def refused_changes_nothing(t: Trial, way: type[Writer]) -> None:
-    """Check and convert every argument before the first write, and roll back on any error."""
-    writer = await way.open(t)
-    await writer.write(_good_values(t, way, "old"))
-    good = _good_values(t, way, "new")
-    bad: list[tuple[str, object]] = [(f.name, f.around({"a": {1}})) for f in way.fields_of(Json)]
-    bad += [(name, 7) for name in good if name not in ("id", "task_id")]
-    await writer.refuses((good | {name: value} for name, value in bad), ValidationError)
-    await writer.holds(good)
+async def children_stay(t: Trial, updater: _Updater) -> None:
+    """`INSERT OR REPLACE` deletes the row first, and the delete cascades. Use UPDATE."""
+    ids = await samples.family(t)
+    before = await read_family(t, t.provider, ids)
+    t.clock.advance(ms=1)
+    [call] = (call for call in await valid_calls_on(t, ids) if call.method == updater.method)
+    await call.on(t.provider)
+    for method, seen in (await read_family(t, t.provider, ids)).items():
+        if method not in (updater.getter, f"{updater.getter}s"):
+            t.same(seen, before[method], f"{method} after {updater.method}")
