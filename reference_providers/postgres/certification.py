@@ -51,11 +51,11 @@ class _RecyclingProvider(PostgresProvider):
 
     async def _prepare_schema(self, link: Link) -> None:
         # Several providers on one store may race to connect, and should meet a really new schema.
-        if self.spares and _providers_made[self._schema] == 1:
-            await self._adopt(link, self.spares.pop())
-        await super()._prepare_schema(link)
+        alone = _providers_made[self._schema] == 1
+        if not (alone and self.spares and await self._adopt(link, self.spares.pop())):
+            await super()._prepare_schema(link)
 
-    async def _adopt(self, link: Link, spare: str) -> None:
+    async def _adopt(self, link: Link, spare: str) -> bool:
         try:
             # One transaction: if the store has its schema already, nothing is emptied.
             await link.connection.execute(
@@ -63,11 +63,13 @@ class _RecyclingProvider(PostgresProvider):
                 f'ALTER SCHEMA "{spare}" RENAME TO "{self._schema}";{self._sql[_EMPTY_ALL]}'
             )
         except asyncpg.InvalidSchemaNameError:
-            pass  # Nobody ever connected to that store.
+            return False  # Nobody ever connected to that store.
         except BaseException as error:
             self.spares.insert(0, spare)
             if not isinstance(error, asyncpg.PostgresError):
                 raise
+            return False
+        return True
 
 
 class _ExitLoop(asyncio.SelectorEventLoop):

@@ -171,7 +171,7 @@ class PostgresProvider(SqlProvider):
 
     async def _get_file_content(self, id: str) -> bytes | None:
         rows = await self._read(statements.READ_CONTENT, id)
-        return rows[0][0] if rows else None
+        return b"".join([row[0] for row in rows]) if rows else None
 
     async def _delete_file(self, id: str) -> None:
         await self._write(statements.DELETE_FILE, id)

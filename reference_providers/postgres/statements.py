@@ -40,9 +40,13 @@ INSERT_FILE = f"""
     INSERT INTO {{file_contents}} (storage_key, content) SELECT storage_key, $13 FROM file
     RETURNING 1"""
 
+# In pieces, since the driver holds three copies of each value while it arrives. The subquery
+# unpacks the content once, not once for each piece.
 READ_CONTENT = """
-    SELECT content FROM {file_contents}
-    WHERE storage_key = (SELECT storage_key FROM {files} WHERE id = $1)"""
+    SELECT substring(whole FROM generate_series(1, greatest(length(whole), 1), 131072) FOR 131072)
+    FROM (
+        SELECT content || ''::bytea AS whole FROM {file_contents}
+        WHERE storage_key = (SELECT storage_key FROM {files} WHERE id = $1) OFFSET 0) AS held"""
 
 DELETE_FILE = """
     WITH file AS (DELETE FROM {files} WHERE id = $1 RETURNING storage_key)
