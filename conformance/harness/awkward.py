@@ -1,6 +1,11 @@
-"""Texts that databases, drivers and escaping schemes are known to damage."""
+"""Values that databases, drivers and escaping schemes are known to damage."""
 
+from collections.abc import Iterable
 from random import Random
+from typing import Any
+
+from conformance.harness.fields import Field, Json, Text
+from conformance.harness.samples import SOME_TIME
 
 LOOKALIKES = (
     "42",
@@ -33,6 +38,21 @@ LONE_SURROGATES = ("x\ud83d", "\udcc3\udca9 \ude00\ud83d")
 
 MIXED = "a\x00\x01\x010 \\u0000 é😀 "
 """For a field that holds U+0000: shows a value that is escaped twice, or unescaped twice."""
+
+
+def values_for(fields: Iterable[Field]) -> dict[str, Any]:
+    """For each field, one value that it must hold and that gathers many traps."""
+
+    def value_for(field: Field) -> object:
+        if isinstance(field, Json):
+            numbers = [2**63 - 1, 0.1 + 0.2, 1e23, True, 1]
+            reference = {"$ref": "x", "$id": 1}
+            return field.around({"$a.b": [MIXED, *LOOKALIKES, None], "": reference, "a": numbers})
+        if isinstance(field, Text):
+            return MIXED if field.holds_nul else MIXED.replace("\x00", "")
+        return SOME_TIME
+
+    return {field.name: value_for(field) for field in fields}
 
 
 def text_of(length: int, first: int = 0x61, last: int = 0x7A) -> str:

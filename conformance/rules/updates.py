@@ -8,14 +8,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from conformance.harness import Trial, awkward, rule, samples, show
+from conformance.harness import Trial, awkward, fields, rule, samples, show
 from conformance.harness.invocations import Invocation, valid_calls_on
 from conformance.harness.readings import read_family
 from conformance.harness.writer import Values
 from conformance.interface import UNSET
 
 _LATER = samples.SOME_TIME + timedelta(days=1)
-_AWKWARD_JSON = {"$a.b": [awkward.MIXED, 2**53 + 1, None], "a": {"x": 1}}
 
 
 @dataclass(frozen=True)
@@ -75,7 +74,7 @@ class _Subject:
 async def _conversations(t: Trial, is_full: bool) -> list[Any]:
     if not is_full:
         return [await samples.conversation(t.provider) for _ in range(3)]
-    given = {"title": awkward.MIXED, "metadata": _AWKWARD_JSON, "state": _AWKWARD_JSON}
+    given = awkward.values_for(fields.CONVERSATION)
     return [await samples.full_conversation(t, **deepcopy(given)) for _ in range(3)]
 
 
@@ -83,14 +82,14 @@ async def _messages(t: Trial, is_full: bool) -> list[Any]:
     parent = (await samples.conversation(t.provider)).id
     if not is_full:
         return [await samples.message(t.provider, parent) for _ in range(3)]
-    given = {"content": awkward.MIXED, "name": awkward.MIXED, "metadata": _AWKWARD_JSON}
+    given = awkward.values_for(fields.MESSAGE)
     return [await samples.full_message(t, parent, **deepcopy(given)) for _ in range(3)]
 
 
 async def _tasks(t: Trial, is_full: bool) -> list[Any]:
     if not is_full:
         return [await samples.task(t.provider) for _ in range(3)]
-    given = {"input": awkward.MIXED, "metadata": _AWKWARD_JSON, "files": [_AWKWARD_JSON]}
+    given = awkward.values_for(fields.TASK)
     return [await samples.full_task(t, **deepcopy(given)) for _ in range(3)]
 
 
