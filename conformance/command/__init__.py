@@ -1,6 +1,7 @@
 """The `conformance` command: read the rules offline, and start a provider."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -17,6 +18,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if options.command is None:
         parser.print_help()
         return 0
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Rules quote awkward characters.
     try:
         print(options.run(options.subject), flush=True)
     except CommandError as error:

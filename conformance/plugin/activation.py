@@ -1,5 +1,6 @@
 """What happens once a provider is named: the plugin's stateful parts are put to work."""
 
+import gc
 import sys
 from contextlib import ExitStack
 
@@ -30,6 +31,10 @@ def activate(config: pytest.Config) -> None:
     if not hasattr(config, "workerinput"):
         judge = Judge(config, options, labs, has_typed_ids=bool(typed_ids))
         config.pluginmanager.register(judge, "conformance-judge")
+
+    # Rules make much garbage, and each full collection would walk all that is loaded by now.
+    gc.freeze()
+    resources.callback(gc.unfreeze)
 
 
 def _make_project_importable(config: pytest.Config) -> None:

@@ -1,5 +1,6 @@
 """The module that pytest loads on every run, so it imports nothing heavy."""
 
+import sys
 from collections.abc import Generator
 from typing import Any
 
@@ -52,9 +53,16 @@ def pytest_load_initial_conftests(
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "conformance: a case of the storage provider contract.")
     if given(config, "provider") and not config.getoption("help"):
+        # pytest would recompile each module of the kit and of Hypothesis, since both are plugins,
+        # to explain their asserts. Only the user's tests gain from that, if any are to run.
+        rewriter: Any = config.pluginmanager.rewrite_hook
+        if was_rewriting := rewriter in sys.meta_path:
+            sys.meta_path.remove(rewriter)
         from conformance.plugin.activation import activate
 
         activate(config)
+        if was_rewriting and config.args:
+            sys.meta_path.insert(0, rewriter)
 
 
 def setting_name(option: str) -> str:

@@ -69,7 +69,8 @@ def _unlisted_failures(provider: ProviderReport, listed: set[str]) -> Iterator[t
             for case in rule.cases
             if case.failure and listed.isdisjoint((rule.id, case.id))
         }
-        if len(reasons) == len(rule.cases) and len(set(reasons.values())) == 1:
+        claimed = [case for case in rule.cases if case.outcome != "not-claimed"]
+        if len(reasons) == len(claimed) and len(set(reasons.values())) == 1:
             yield rule.id, reasons.popitem()[1]
         else:
             yield from reasons.items()

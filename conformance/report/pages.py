@@ -48,7 +48,7 @@ def _environment(**escaping: Any) -> Environment:
 
 def _html_prose(text: str) -> Markup:
     """The kit's own sentences mark code with backticks."""
-    return Markup(_CODE_SPAN.sub(r"<code>\1</code>", escape(text)))
+    return Markup(_CODE_SPAN.sub(r"<code>\1</code>", str(escape(text))))
 
 
 def _markdown_text(value: object) -> str:

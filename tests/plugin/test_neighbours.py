@@ -24,11 +24,12 @@ def test_without_a_provider_only_the_entry_module_loads(project):
 
 def test_the_users_tests_run_only_when_typed(project):
     project.write("pytest.ini", "[pytest]\ntestpaths = mine")
-    project.write("mine/test_mine.py", "def test_mine(): assert False")
+    project.write("mine/test_mine.py", "def test_mine(): assert len([]) == 1")
     assert ending(project.certify()) == (0, "CONFORMS")
     result = project.certify("mine")
     assert ending(result) == (1, "CONFORMS")
     result.assert_outcomes(passed=CASES - 1, skipped=1, failed=1)
+    assert "assert 0 == 1" in output(result)
 
 
 def test_a_project_keeps_its_own_provider_option(project):

@@ -43,6 +43,13 @@ def test_a_narrowed_run_under_workers_exits_with_0(project):
     assert ending(project.certify("-n", "1", "conformance::tasks")) == (0, "INCOMPLETE")
 
 
+def test_a_wrong_factory_under_workers_is_one_message(project):
+    project.provider(rest="def factory(store): raise OSError('no route')")
+    result = project.certify("-n", "2")
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    assert output(result).count("the factory raised OSError: no route") == 1
+
+
 def test_a_crashed_worker_is_no_pass(project):
     project.provider("    async def create_task(self, **fields): os._exit(0)")
     result = project.certify("-n", "1")

@@ -59,3 +59,9 @@ async def test_a_race_is_drawn_as_overlapping_bars(page):
 async def test_the_page_fits_a_phone(page):
     await page.set_viewport_size({"width": 375, "height": 700})
     assert await page.evaluate("document.documentElement.scrollWidth") <= 375
+
+
+async def test_a_rules_sentence_shows_its_code_as_code(page):
+    sentences = page.locator("#rules th span")
+    assert await sentences.locator("code").count() > 0
+    assert "<code>" not in "".join(await sentences.all_text_contents())
