@@ -60,6 +60,12 @@ class Address:
         return None
 
 
+def write_concern_on(server: Document, wanted: Document) -> Document:
+    """A standalone MongoDB 8 answers a `majority` write before it is journalled, despite `j`."""
+    is_standalone = "setName" not in server and server.get("msg") != "isdbgrid"
+    return wanted | {"w": 1} if is_standalone and wanted["w"] == "majority" else wanted
+
+
 def check_client(client: object) -> None:
     is_motor = isinstance(getattr(client, "delegate", None), MongoClient)
     if not (is_motor or isinstance(client, AsyncMongoClient)):

@@ -78,31 +78,33 @@ class MongoDBProvider(
         )
 
     async def _open(self) -> None:
-        write_concern = options.DURABLE
         if self._address:
             self._client = self._address.new_client(self._client_class)
-            write_concern = self._address.write_concern
         connection = Connection(self._client, self._database_name)
-        self._db = Database(connection, self._prefix, write_concern)
-        self._message_writer = MessageWriter(self._db)
         try:
-            await self._prepare()
+            self._db = await self._prepare(connection)
         except BaseException:
-            await self._close()
+            await self._release(connection)
             raise
+        self._message_writer = MessageWriter(self._db)
 
-    async def _prepare(self) -> None:
-        server = await self._db.connection.hello()
+    async def _prepare(self, connection: Connection) -> Database:
+        server = await connection.hello()
         if server["maxWireVersion"] < _WIRE_VERSION_OF_5_0:
             raise ConfigurationError("the server is older than MongoDB 5.0, which keys with $ need")
+        wanted = self._address.write_concern if self._address else options.DURABLE
+        db = Database(connection, self._prefix, options.write_concern_on(server, wanted))
         if self._auto_index:
-            await indexes.reconcile(self._db, replicated="setName" in server)
+            await indexes.reconcile(db, replicated="setName" in server)
         else:
             # `hello` needs no login, and a missing one should be named now.
-            await self._db.has(layout.CONVERSATIONS, {"_id": ""})
+            await db.has(layout.CONVERSATIONS, {"_id": ""})
+        return db
 
     async def _close(self) -> None:
-        connection = self._db.connection
+        await self._release(self._db.connection)
+
+    async def _release(self, connection: Connection) -> None:
         try:
             await connection.settle()
         finally:

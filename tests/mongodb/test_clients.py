@@ -67,11 +67,11 @@ async def test_a_given_client_is_used_whatever_its_options_and_left_open(
         await provider.delete_conversation(created.id)
         with pytest.raises(NotFoundError):
             await say(provider, created.id)
-    assert (await client.admin.command("ping"))["ok"]
+    replicated = "setName" in await client.admin.command("hello")
     recorder, _ = recorder_and_class
     assert len(writes_in(recorder)) > 8
     for command in writes_in(recorder):
-        assert command["writeConcern"] == {"w": "majority", "j": True}
+        assert command["writeConcern"] == {"w": "majority" if replicated else 1, "j": True}
     assert not any(
         each.get("$readPreference") == {"mode": "secondary"} for each in recorder.commands
     )

@@ -12,6 +12,7 @@ from conformance import UnavailableError
 from conformance.servers.local import free_port
 from reference_providers import MongoDBProvider
 from reference_providers.base.configuration import ConfigurationError
+from reference_providers.mongodb.options import write_concern_on
 from tests.mongodb.support import MIB
 
 SECRET = "hunter" + "2"
@@ -83,6 +84,13 @@ def test_the_database_comes_from_the_option_or_the_url(options, database):
 )
 def test_a_url_changes_only_the_parts_of_the_write_concern_that_it_names(query, concern):
     assert MongoDBProvider(URL + query)._address.write_concern == concern
+
+
+@pytest.mark.parametrize(
+    ("server", "w"), [({}, 1), ({"setName": "s"}, "majority"), ({"msg": "isdbgrid"}, "majority")]
+)
+def test_majority_is_not_asked_of_a_standalone_server_which_would_skip_the_journal(server, w):
+    assert write_concern_on(server, {"w": "majority", "j": True}) == {"w": w, "j": True}
 
 
 async def test_an_unreachable_server_is_named():
