@@ -13,7 +13,6 @@ from conformance.interface import (
     Message,
     NewEvent,
     StorageLimitError,
-    TaskResult,
     UnsetType,
 )
 from reference_providers.base import Rows, decide_lease
@@ -49,6 +48,8 @@ class PostgresProvider(SqlProvider):
     """
 
     _mappings = dialect.MAPPINGS
+    _DELETE_MESSAGE = statements.DELETE_MESSAGE
+    _PUT_RESULT = statements.PUT_RESULT
     _pool: Pool
     _schema = _prefix = ""  # For the repr in a traceback from `__init__`.
 
@@ -155,9 +156,6 @@ class PostgresProvider(SqlProvider):
             is not None
         )
 
-    async def _delete_message(self, id: str) -> None:
-        await self._write(statements.DELETE_MESSAGE, id)
-
     async def _insert_file(self, file: FileRecord, content: bytes) -> bool:
         row = self._mappings.files.dump(file)
         if len(content) <= contents.LARGEST_BOUND_CONTENT:
@@ -178,10 +176,6 @@ class PostgresProvider(SqlProvider):
 
     async def _purge_files(self, before: datetime, limit: int) -> int:
         return int((await self._write(statements.PURGE_FILES, before, limit))[0][0])
-
-    async def _put_task_result(self, result: TaskResult) -> str | None:
-        rows = await self._write(statements.PUT_RESULT, *self._mappings.task_results.dump(result))
-        return rows[0][0] if rows else None
 
     async def _append_events(
         self,

@@ -38,6 +38,9 @@ class SqlProvider(BaseStorageProvider, ABC):
     """A subclass runs statements, and writes the hooks that touch more than one table."""
 
     _mappings: ClassVar[Mappings]
+    # One statement on both databases, but with row locks on PostgreSQL.
+    _DELETE_MESSAGE: ClassVar[str]
+    _PUT_RESULT: ClassVar[str]
 
     @abstractmethod
     def _read(self, template: str, *arguments: object) -> Awaitable[Sequence[Row]]:
@@ -140,6 +143,9 @@ class SqlProvider(BaseStorageProvider, ABC):
     async def _update_message(self, id: str, changes: Changes) -> Message | None:
         return await self._update(self._mappings.messages, id, changes)
 
+    async def _delete_message(self, id: str) -> None:
+        await self._write(self._DELETE_MESSAGE, id)
+
     async def _get_file(self, id: str) -> FileRecord | None:
         return await self._get(self._mappings.files, id)
 
@@ -160,6 +166,10 @@ class SqlProvider(BaseStorageProvider, ABC):
 
     async def _delete_task(self, id: str) -> None:
         await self._write(statements.DELETE_TASK, id)
+
+    async def _put_task_result(self, result: TaskResult) -> str | None:
+        rows = await self._write(self._PUT_RESULT, *self._mappings.task_results.dump(result))
+        return rows[0][0] if rows else None
 
     async def _get_task_result(self, task_id: str) -> TaskResult | None:
         return await self._get(self._mappings.task_results, task_id, key="task_id")

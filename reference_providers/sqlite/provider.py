@@ -14,7 +14,6 @@ from conformance.interface import (
     LeaseAttempt,
     Message,
     NewEvent,
-    TaskResult,
     UnsetType,
 )
 from reference_providers.base import Rows
@@ -39,6 +38,8 @@ class SQLiteProvider(SqlProvider):
     """
 
     _mappings = dialect.MAPPINGS
+    _DELETE_MESSAGE = jobs.DELETE_MESSAGE
+    _PUT_RESULT = jobs.PUT_RESULT
     _database: Database
     _filename = _prefix = ""  # For the repr in a traceback from `__init__`.
 
@@ -112,9 +113,6 @@ class SQLiteProvider(SqlProvider):
         row = self._mappings.messages.dump(message)
         return await self._database.writer.write(partial(jobs.insert_message, self._sql, row))
 
-    async def _delete_message(self, id: str) -> None:
-        await self._write(jobs.DELETE_MESSAGE, id)
-
     async def _insert_file(self, file: FileRecord, content: bytes) -> bool:
         row = self._mappings.files.dump(file)
         job = partial(jobs.insert_file, self._sql, row, file.storage_key, content)
@@ -130,10 +128,6 @@ class SQLiteProvider(SqlProvider):
     async def _purge_files(self, before: datetime, limit: int) -> int:
         job = partial(jobs.delete_files, self._sql, jobs.PURGE_FILES, (self._time(before), limit))
         return await self._database.writer.write(job)
-
-    async def _put_task_result(self, result: TaskResult) -> str | None:
-        rows = await self._write(jobs.PUT_RESULT, *self._mappings.task_results.dump(result))
-        return rows[0][0] if rows else None
 
     async def _append_events(
         self,
