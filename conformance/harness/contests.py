@@ -74,8 +74,8 @@ def changes_for(t: Trial, kind: str, n: int) -> dict[str, Any]:
 
 
 def write_at(conversation_id: str, version: int, writer: int) -> Request:
-    label = f"writer {writer + 1} at version {version}"
-    fields = {"title": label, "metadata": {"by": label}, "state": {"by": label}}
+    n = writer + 1
+    fields = {"title": f"writer {n}", "metadata": {"by": n}, "state": {"by": n, "at": version}}
     return request("update_conversation_if", conversation_id, version, **fields)
 
 

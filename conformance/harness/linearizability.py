@@ -8,6 +8,7 @@ from typing import TypeAlias, TypeVar
 
 from conformance.harness.outcomes import Inconclusive, RuleFailure
 from conformance.harness.requests import Exchange, timeline
+from conformance.harness.showing import show
 
 S = TypeVar("S", bound=Hashable)
 Step: TypeAlias = Callable[[S, Exchange], S | None]
@@ -22,13 +23,14 @@ def check_linearizable(
     step: Step[S],
     subject: str,
     *,
+    describe: Callable[[S], object] = lambda state: state,
     most_positions: int = _MOST_POSITIONS,
 ) -> None:
     """Fail with a timeline unless some order of the calls fits both their times and `step`."""
     calls = sorted(history, key=lambda call: call.start)
     start = (tuple(range(len(calls))), initial)
     positions, seen = [start], {start}
-    fewest_left = start[0]
+    furthest = start
     while positions:
         left, state = positions.pop()
         if not left:
@@ -38,7 +40,7 @@ def check_linearizable(
                 f"the search for a legal order of {len(calls)} calls on {subject} "
                 f"ran out after {most_positions:,} positions"
             )
-        fewest_left = min(fewest_left, left, key=len)
+        furthest = min(furthest, (left, state), key=lambda position: len(position[0]))
         first_return = min(calls[index].end for index in left)
         for index in reversed(left):
             if calls[index].start > first_return or (after := step(state, calls[index])) is None:
@@ -47,12 +49,13 @@ def check_linearizable(
             if position not in seen:
                 seen.add(position)
                 positions.append(position)
+    fewest_left, state = furthest
     stuck = min((calls[index] for index in fewest_left), key=lambda call: call.end)
     shown = stuck.record()
     raise RuleFailure(
         f"these calls on {subject} are not linearizable",
-        expected="results that the calls could give one at a time, each between its start and end",
-        actual=f"the best order explains {len(calls) - len(fewest_left)} of {len(calls)} calls, "
-        f"and has no place for {stuck.actor}'s {shown.call} {shown.outcome}",
+        expected=f"results that the calls could give one at a time; the best order explains "
+        f"{len(calls) - len(fewest_left)} of them, and leaves {show(describe(state))}",
+        actual=f"there is no place for {stuck.actor}'s {shown.call} {shown.outcome}",
         calls=timeline(call for call in calls if call.start <= stuck.end),
     )

@@ -78,7 +78,7 @@ class Race:
                 yield _Timing(turns_apart=1)
             if pace.waits_outside:
                 yield _Timing(backwards, turns_apart=2)
-                for fraction in self._trial.scaled((0.5,), (0.2, 0.45, 0.7), (0.1, 0.3, 0.5, 0.8)):
+                for fraction in self._trial.scaled((0.5,), (0.25, 0.6), (0.1, 0.3, 0.5, 0.8)):
                     jitter = self._trial.random.uniform(0.8, 1.2)
                     yield _Timing(backwards, seconds_in_all=pace.seconds * fraction * jitter)
 

@@ -61,7 +61,7 @@ async def providers_in(
 ) -> list[Provider]:
     """A provider on the trial's store in each worker. Its `raw` is a `Remote`."""
     for worker in workers:
-        worker.wait_until_ready()
+        await worker.ready()
     providers: list[Provider] = []
     # One by one: calling a factory in several processes at once is not what is on trial here.
     for number, worker in enumerate(workers, 1):
@@ -150,7 +150,8 @@ class ProcessRace(Race):
     def __init__(self, trial: Trial, objects: Sequence[Provider], callers: int) -> None:
         super().__init__(trial, objects, callers)
         self._remotes: list[Remote] = [each.raw for each in objects]
-        self._starter = Starter(trial.scaled(3, 12, 150))
+        # Two callers must meet in the right order, where any two of a crowd need only meet.
+        self._starter = Starter(trial.scaled(3, 12 if callers == 2 else 8, 150))
 
     @classmethod
     async def among(cls, trial: Trial, callers: int) -> Self:

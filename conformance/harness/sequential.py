@@ -1,14 +1,16 @@
 """What one lease key, one conversation and one event log answer to calls made one at a time.
 
-The `step` of each class is for `check_linearizable`. The clock stands still during a history.
+Each checks a concurrent history against those answers. The clock stands still during a history.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple, Self
 
 from msgspec.structs import replace
 
+from conformance.harness.linearizability import check_linearizable
 from conformance.harness.requests import Exchange
 from conformance.harness.trial import Trial
 from conformance.interface import Conversation, Lease, LeaseAttempt
@@ -28,7 +30,10 @@ class LeaseKey:
     trial: Trial
     key: str
 
-    def step(self, state: LeaseState, call: Exchange) -> LeaseState | None:
+    def check(self, history: Sequence[Exchange], initial: LeaseState, subject: str) -> None:
+        check_linearizable(history, initial, self._step, subject, describe=self._lease)
+
+    def _step(self, state: LeaseState, call: Exchange) -> LeaseState | None:
         after, answer = self._answer(state, call.request.method, dict(call.request.kwargs))
         return after if self.trial.equal(call.result, answer) else None
 
@@ -91,23 +96,34 @@ class OneConversation:
     trial: Trial
     created: Conversation
 
-    def step(self, state: ConversationState, call: Exchange) -> ConversationState | None:
+    def check(self, history: Sequence[Exchange]) -> None:
+        subject, initial = "a new conversation", ConversationState()
+        check_linearizable(history, initial, self._step, subject, describe=self._conversation)
+
+    def _step(self, state: ConversationState, call: Exchange) -> ConversationState | None:
         method = call.request.method
         if method == "update_conversation_if" and call.request.args[1] != state.version:
             return state if call.result is None else None
         if method != "get_conversation":
             state = state.updated(dict(call.request.kwargs))
-        answer = replace(
+        return state if self.trial.equal(call.result, self._conversation(state)) else None
+
+    def _conversation(self, state: ConversationState) -> Conversation:
+        return replace(
             self.created,
             version=state.version,
             title=state.title,
             metadata={"note": state.metadata} if state.metadata else {},
             state={"note": state.state} if state.state else {},
         )
-        return state if self.trial.equal(call.result, answer) else None
 
 
-def event_log_step(types: tuple[str, ...], call: Exchange) -> tuple[str, ...] | None:
+def check_event_log(history: Sequence[Exchange]) -> None:
+    no_events: tuple[str, ...] = ()
+    check_linearizable(history, no_events, _event_log_step, "a new event log")
+
+
+def _event_log_step(types: tuple[str, ...], call: Exchange) -> tuple[str, ...] | None:
     """The state is the type of each event so far. An append holds one event."""
     match call.request.method:
         case "events.append":
@@ -116,5 +132,6 @@ def event_log_step(types: tuple[str, ...], call: Exchange) -> tuple[str, ...] | 
         case "events.list":
             fits = [(e.seq, e.type) for e in call.result.events] == list(enumerate(types, 1))
         case _:
-            fits = [each.last_seq for each in call.result.values()] == [len(types)][: len(types)]
+            last_seqs = [each.last_seq for each in call.result.values()]
+            fits = last_seqs == ([len(types)] if types else [])
     return types if fits else None

@@ -1,5 +1,6 @@
 """Worker processes: started afresh and never forked, and gone when the run is."""
 
+import asyncio
 import itertools
 import json
 import os
@@ -9,7 +10,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Mapping
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from typing import IO, Any, cast
 
@@ -61,15 +62,22 @@ class Worker:
     def pid(self) -> int:
         return self._process.pid
 
-    def wait_until_ready(self) -> None:
+    async def ready(self) -> None:
         """Outside any call's timeout, because starting Python is not the provider's doing."""
-        try:
-            reply = self._ready.result(_SECONDS_TO_START)
-        except TimeoutError:
+        await asyncio.wait([asyncio.wrap_future(self._ready)], timeout=_SECONDS_TO_START)
+        self._check_started()
+
+    def wait_until_ready(self) -> None:
+        """The same, for a caller with no event loop."""
+        wait([self._ready], _SECONDS_TO_START)
+        self._check_started()
+
+    def _check_started(self) -> None:
+        if not self._ready.done():
             reason = f"it did not start within {_SECONDS_TO_START} s"
+        elif (reply := self._ready.result()).returned:
+            return
         else:
-            if reply.returned:
-                return
             reason = reply.failure.message if reply.failure else self._last_output()
         raise Inconclusive(f"another process could not load {self._spec}: {reason}")
 

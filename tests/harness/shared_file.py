@@ -93,25 +93,6 @@ class ReadsLocalTime(OnFile):
         return replace(message, created_at=local.replace(tzinfo=UTC))
 
 
-class DeletesLater(OnFile):
-    """Puts off deleting a task until the next write of a file, or the disconnect."""
-
-    def __init__(self, store):
-        super().__init__(store)
-        self.doomed = []
-
-    def capabilities(self):
-        return replace(super().capabilities(), multi_instance=False)
-
-    async def delete_task(self, id):
-        self.doomed.append(id)
-
-    async def disconnect(self):
-        while self.doomed:
-            await super().delete_task(self.doomed.pop())
-        await super().disconnect()
-
-
 class RecordBeforeContent(OnFile):
     """Cleans up after a cancel, which is no help against a kill."""
 

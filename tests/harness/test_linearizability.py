@@ -70,6 +70,7 @@ def test_an_illegal_history_comes_as_a_timeline_that_names_the_stale_read():
         ("read()", "-> 0"),
     ]
     assert all(a.start < b.start for a, b in pairwise(failure.calls))
+    assert failure.expected.endswith("explains 2 of them, and leaves 1")
     assert failure.actual.endswith("no place for reader's read() -> 0")
 
 

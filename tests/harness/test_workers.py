@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-import time
 
 import pytest
 
@@ -13,6 +12,7 @@ from conformance.harness.settings import Settings
 from conformance.rules.races import exits
 from tests.harness import shared_file
 from tests.harness.one_case import case_named, run_case
+from tests.providers.plain.core import PlainProvider
 
 CREATES = "processes.creates[creates.messages]"
 FAULTS = [
@@ -22,7 +22,7 @@ FAULTS = [
     ("ChecksThenCreates", "processes.first-connects", "connect() raised"),
     ("ReadsLocalTime", "processes.another-time-zone[side-by-side]", "get_message"),
     ("RecordBeforeContent", "faults.killed-at-an-await[files]", "save_file was killed"),
-    ("LeaksAThread", "lifecycle.process-exits[connect-twice]", "still running"),
+    ("LeaksAThread", "lifecycle.process-exits[connect-twice]", "left: forgotten"),
 ]
 
 
@@ -38,13 +38,17 @@ def impatient(monkeypatch):
 
 
 def is_running(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
-    return state.stdout.strip()[:1] not in ("", "Z")
+    try:
+        os.kill(pid, 0)
+    except ProcessLookupError:
+        return False
+    return True
 
 
 @pytest.mark.parametrize(("name", "case", "message"), FAULTS)
 def test_a_fault_that_needs_company_is_caught(name, case, message):
-    assert message in run_case(spec(name), case).failure.message
+    failure = run_case(spec(name), case).failure
+    assert message in f"{failure.message} {failure.actual}"
 
 
 def test_a_lock_per_process_passes_in_one_process():
@@ -103,15 +107,24 @@ def test_a_factory_that_a_worker_cannot_import_is_inconclusive():
     assert "could not load nowhere_to_be_found:factory" in result.notes[0]
 
 
-def test_a_worker_ends_when_the_kit_is_killed():
+def test_a_worker_ends_when_the_kit_is_killed(tmp_path):
+    (tmp_path / "locker.py").write_text(
+        "import fcntl\n"
+        "held = open('lock', 'w')\n"
+        "fcntl.flock(held, fcntl.LOCK_EX)\n"
+        "def factory(): ...\n"
+    )
     program = (
         "import os; from conformance.harness.workers import Workers;"
-        "worker = Workers('reference_providers.memory:factory').fresh();"
-        "worker.wait_until_ready(); print(worker.pid, flush=True); os.kill(os.getpid(), 9)"
+        "Workers('locker:factory').fresh().wait_until_ready(); os.kill(os.getpid(), 9)"
     )
-    pid = int(subprocess.run([sys.executable, "-c", program], stdout=subprocess.PIPE).stdout)
+    assert subprocess.run([sys.executable, "-c", program], cwd=tmp_path).returncode == -9
 
-    give_up = time.monotonic() + 30
-    while is_running(pid) and time.monotonic() < give_up:
-        time.sleep(0.02)
-    assert not is_running(pid)
+    wait_for_the_lock = [sys.executable, "-c", "import locker"]
+    assert subprocess.run(wait_for_the_lock, cwd=tmp_path, timeout=60).returncode == 0
+
+
+def test_a_factory_that_works_only_here_is_not_held_against_a_provider_without_flags():
+    target = Target("nowhere_to_be_found:factory", PlainProvider)
+
+    assert run_case(target, "lifecycle.process-exits[reconnect]").outcome == "not-verified"

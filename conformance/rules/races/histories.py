@@ -6,15 +6,13 @@ from datetime import timedelta
 from typing import NamedTuple
 
 from conformance.harness import Provider, Trial, rule, samples
-from conformance.harness.linearizability import check_linearizable
 from conformance.harness.races import Race
 from conformance.harness.requests import Exchange, Request, request
 from conformance.harness.sequential import (
-    ConversationState,
     LeaseKey,
     LeaseState,
     OneConversation,
-    event_log_step,
+    check_event_log,
 )
 
 _CALLERS = 4
@@ -73,7 +71,7 @@ async def _check_lease_history(
     reads = [_lease_call(verb, key, "", 0) for verb in ("get", "expired")]
     history = await _history(race, providers, scripts, reads)
     subject = "a free lease key" if start == "free" else f"the {start} lease of owner 'a'"
-    check_linearizable(history, state, LeaseKey(t, key).step, subject)
+    LeaseKey(t, key).check(history, state, subject)
 
 
 def _key(race: Race) -> str:
@@ -171,8 +169,7 @@ async def conversation_history(t: Trial) -> None:
         ids.append(created.id)
         reads = [request("get_conversation", created.id)]
         history = await _history(race, providers, _random_scripts(draw), reads)
-        model = OneConversation(t, created)
-        check_linearizable(history, ConversationState(), model.step, "a new conversation")
+        OneConversation(t, created).check(history)
 
 
 class _Rival(NamedTuple):
@@ -205,8 +202,7 @@ async def conversation_pairs(t: Trial, beside: _Rival) -> None:
         fields = {"title": "plain", "metadata": {"note": "plain"}, "state": {"note": "plain"}}
         scripts = [[request("update_conversation", created.id, **fields)], [rival]]
         history = await _history(race, providers, scripts, [read])
-        model = OneConversation(t, created)
-        check_linearizable(history, ConversationState(), model.step, "a new conversation")
+        OneConversation(t, created).check(history)
 
 
 @rule(
@@ -238,5 +234,4 @@ async def event_history(t: Trial, method: str) -> None:
     for providers in race.rounds():
         ids.append((await samples.conversation(t.provider)).id)
         history = await _history(race, providers, _random_scripts(draw), [read()])
-        no_events: tuple[str, ...] = ()
-        check_linearizable(history, no_events, event_log_step, "a new event log")
+        check_event_log(history)

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from conformance.harness import Trial, rule, samples, show
+from conformance.harness import Provider, Trial, rule, samples, show
 from conformance.harness.contests import ask_for, expired_leases, judge_askers
 from conformance.harness.races import CROWD, Race
 from conformance.interface import Lease
@@ -105,6 +105,6 @@ async def takeover_stands(t: Trial, method: str, race_type: type[Race] = Race) -
             t.same(stored, [taken], f"get_leases after {what}")
 
 
-async def _take_over(t: Trial, p: Any, key: str) -> Any:
+async def _take_over(t: Trial, p: Provider, key: str) -> Any:
     t.clock.advance(_SHORT.total_seconds())
     return await samples.lease(p, key=key, owner="taker", ttl=_LONG)
