@@ -42,7 +42,7 @@ async def with_total(
     page did, this one probably will, so the count runs beside the search instead of after it.
     """
     if collection in db.last_counted:
-        found, total = await asyncio.gather(finding, db.count(collection, where))
+        found, total = await asyncio.gather(finding, _count(db, collection, where))
     else:
         found, total = await finding, None
     seen = offset + len(found) if found else 0
@@ -51,5 +51,12 @@ async def with_total(
         return found, seen
     db.last_counted.add(collection)
     if total is None:
-        total = await db.count(collection, where)
+        total = await _count(db, collection, where)
     return found[:limit], max(seen, total)
+
+
+async def _count(db: Database, collection: str, where: Document) -> int:
+    """An `$or` here joins ranges that do not overlap, and the server counts each faster alone."""
+    if "$or" not in where:
+        return await db.count(collection, where)
+    return sum(await asyncio.gather(*(db.count(collection, part) for part in where["$or"])))
