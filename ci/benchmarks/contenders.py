@@ -27,7 +27,8 @@ from ci.benchmarks.places import empty_place, provider_at
 from ci.benchmarks.timing import Work
 
 TEXT = ("The quick brown fox jumps over the lazy dog. " * 7)[:300]
-_DURABLE: dict[str, Any] = {"w": "majority", "journal": True}
+# What our provider asks of a standalone server, which skips the journal wait for a majority.
+_DURABLE: dict[str, Any] = {"w": 1, "journal": True}
 
 
 @dataclass
