@@ -47,9 +47,11 @@ def values_for(fields: Iterable[Field]) -> dict[str, Any]:
         if isinstance(field, Json):
             numbers = [2**63 - 1, 0.1 + 0.2, 1e23, True, 1]
             reference = {"$ref": "x", "$id": 1}
-            return field.around({"$a.b": [MIXED, *LOOKALIKES, None], "": reference, "a": numbers})
+            return field.around(
+                {"$a.b": [MIXED, *LOOKALIKES, None], "": reference, field.name: numbers}
+            )
         if isinstance(field, Text):
-            return MIXED if field.holds_nul else MIXED.replace("\x00", "")
+            return field.name + (MIXED if field.holds_nul else MIXED.replace("\x00", ""))
         return SOME_TIME
 
     return {field.name: value_for(field) for field in fields}

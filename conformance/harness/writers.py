@@ -262,13 +262,10 @@ class AppendEvents(_ChildWriter):
         return await super().surroundings() | {"events.list": newest.events}
 
 
-class AcquireLease(Writer):
-    label = "acquire_lease"
-    fields = table.LEASE
+class _LeaseWriter(Writer):
     needs = ("leases",)
     stamps = ("expires_at",)
     ttl = timedelta(milliseconds=5)
-    _rival = "the rival of every owner"
 
     async def prepare(self) -> None:
         self.key = f"key-{self.t.random.getrandbits(32):08x}"
@@ -284,10 +281,27 @@ class AcquireLease(Writer):
         return super().stamped(now + self.ttl)
 
     def readers(self, record: Any) -> dict[str, Reader]:
-        key = record.key
-
         async def live() -> Any:
-            return next(iter(await self.p.get_leases([key])), None)
+            return next(iter(await self.p.get_leases([record.key])), None)
+
+        return {"get_leases": live}
+
+    async def surroundings(self) -> dict[str, Any]:
+        return {
+            "get_leases": await self.p.get_leases([self.key]),
+            "list_expired_leases": await self.p.list_expired_leases(prefix=self.key),
+        }
+
+
+class AcquireLease(_LeaseWriter):
+    """Reads in the ways that change the lease too; the other two paths need not repeat those."""
+
+    label = "acquire_lease"
+    fields = table.LEASE
+    _rival = "the rival of every owner"
+
+    def readers(self, record: Any) -> dict[str, Reader]:
+        key = record.key
 
         async def lost_to() -> Any:
             return (await self.p.acquire_lease(key=key, owner=self._rival)).lease
@@ -298,7 +312,7 @@ class AcquireLease(Writer):
             return next((lease for lease in found if lease.key == key), None)
 
         return {
-            "get_leases": live,
+            **super().readers(record),
             "a loser's acquire_lease": lost_to,
             "renew_lease": partial(self.p.renew_lease, key=key, owner=record.owner, ttl=self.ttl),
             "list_expired_leases": expired,
@@ -311,14 +325,8 @@ class AcquireLease(Writer):
         yield "the next holder's taken_over", attempt.taken_over
         await self.p.release_lease(key=record.key, owner=self._rival)
 
-    async def surroundings(self) -> dict[str, Any]:
-        return {
-            "get_leases": await self.p.get_leases([self.key]),
-            "list_expired_leases": await self.p.list_expired_leases(prefix=self.key),
-        }
 
-
-class ReacquireLease(AcquireLease):
+class ReacquireLease(_LeaseWriter):
     label = "acquire_lease.again"
     fields = table.LEASE_AGAIN
 
@@ -327,7 +335,7 @@ class ReacquireLease(AcquireLease):
         await samples.lease(self.p, key=self.key, ttl=self.ttl, data={"old": 1})
 
 
-class TakeOverLease(AcquireLease):
+class TakeOverLease(_LeaseWriter):
     label = "acquire_lease.takeover"
     fields = table.LEASE_TAKEN_OVER
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import date, datetime, timedelta, tzinfo
 from typing import Any, TypeAlias
 
-from conformance.harness import Trial, rule, samples, show
+from conformance.harness import Effort, Trial, rule, samples, show
 from conformance.harness.invocations import (
     EVERY_CALL,
     NOBODY,
@@ -274,6 +274,7 @@ async def not_a_time(t: Trial, faults: _Faults) -> None:
     names nothing, no filter can match, the limit is 0 or the lease is not the caller's.""",
     example='await p.update_conversation("unknown", title=7)  # ValidationError',
     cases=_cases(_any_fault),
+    effort=Effort.STANDARD,
 )
 async def before_lookup(t: Trial, faults: _Faults) -> None:
     """Check every argument first, and only then look anything up or return early."""

@@ -10,7 +10,7 @@ from math import inf, nan
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from conformance.harness import Trial, awkward, rule
+from conformance.harness import Effort, Trial, awkward, rule
 from conformance.harness.fields import PARTS, Json
 from conformance.harness.writer import Writer
 from conformance.harness.writers import writers_of
@@ -196,6 +196,7 @@ async def keys(t: Trial, way: type[Writer]) -> None:
     example="""c = await p.create_conversation(agent_id="a", state={"a": [[], {}]})
     c.state  # the same""",
     cases=_CASES,
+    effort=Effort.STANDARD,
 )
 async def shapes(t: Trial, way: type[Writer]) -> None:
     """A depth guard is off by one, or a cycle check remembers objects that it has already left."""
@@ -241,6 +242,7 @@ async def refused(t: Trial, way: type[Writer]) -> None:
     nesting of 65 to 200 levels are held exactly or refused with `ValidationError`.""",
     example='await p.create_conversation(agent_id="a", state={"n": 2**64})  # exact, or an error',
     cases=_CASES,
+    effort=Effort.STANDARD,
 )
 async def hold_or_refuse(t: Trial, way: type[Writer]) -> None:
     """The value reaches a driver that raises its own error or rounds it.

@@ -132,6 +132,7 @@ async def ties(t: Trial, kind: type[Listing]) -> None:
     needs="multi_instance",
     example="await p.get_tasks() == await other.get_tasks()  # True",
     cases=LISTINGS,
+    effort=Effort.STANDARD,
 )
 async def ties_across_objects(t: Trial, kind: type[Listing]) -> None:
     """A counter per object or process repeats. Add something unique, such as the id, to the
@@ -182,6 +183,7 @@ async def pages(t: Trial, kind: type[Listing]) -> None:
     "Unless `limit` is given, a page holds 20 conversations or tasks, or 100 messages or files.",
     example="(await p.get_conversations()).limit  # 20",
     cases=LISTINGS,
+    effort=Effort.STANDARD,
 )
 async def default_limit(t: Trial, kind: type[Listing]) -> None:
     """Copy the defaults from the protocol's signatures."""

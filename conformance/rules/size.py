@@ -65,6 +65,7 @@ def _timeouts_for(size: int) -> float:
     but 1 KiB of that in one field, in characters of one to four bytes (a `state`: in ASCII).""",
     example='await p.create_task(agent_id="a", input="é" * 130_000)  # held',
     cases=writers_of(_is_unbounded),
+    effort=Effort.STANDARD,
 )
 async def always_held(t: Trial, way: type[Writer]) -> None:
     """A column holds 64 KiB, or a guard measures JSON with `\\u` escapes or spaces. Measure the

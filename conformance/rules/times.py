@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, timezone
 from unittest.mock import patch
 
-from conformance.harness import Lab, NotVerified, Trial, rule, samples, show
+from conformance.harness import Effort, Lab, NotVerified, Trial, rule, samples, show
 from conformance.harness.clock import cut
 from conformance.harness.fields import Json, Time
 from conformance.harness.invocations import Area
@@ -198,6 +198,7 @@ def _process_zone(zone: str) -> Iterator[None]:
     (await p.create_conversation(agent_id="a")).created_at.utcoffset()  # 0""",
     # POSIX rules, which need no zone files.
     cases={"east": "IST-5:30", "west": "PST8PDT,M3.2.0,M11.1.0"},
+    effort=Effort.STANDARD,
 )
 def process_zone(lab: Lab, zone: str) -> None:
     """Somewhere a time has no zone and is taken for local: `datetime.now()`, `fromtimestamp(x)`,

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from copy import deepcopy
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -71,26 +72,28 @@ class _Subject:
             t.same(listed.get(other.id), other, f"another record in {get}s after {what}")
 
 
+async def _three_full(create: Callable[..., Awaitable[Any]], table: fields.Fields) -> list[Any]:
+    given = awkward.values_for(table)
+    return [replace(await create(**deepcopy(given)), **given) for _ in range(3)]
+
+
 async def _conversations(t: Trial, is_full: bool) -> list[Any]:
     if not is_full:
         return [await samples.conversation(t.provider) for _ in range(3)]
-    given = awkward.values_for(fields.CONVERSATION)
-    return [await samples.full_conversation(t, **deepcopy(given)) for _ in range(3)]
+    return await _three_full(partial(samples.full_conversation, t), fields.CONVERSATION)
 
 
 async def _messages(t: Trial, is_full: bool) -> list[Any]:
     parent = (await samples.conversation(t.provider)).id
     if not is_full:
         return [await samples.message(t.provider, parent) for _ in range(3)]
-    given = awkward.values_for(fields.MESSAGE)
-    return [await samples.full_message(t, parent, **deepcopy(given)) for _ in range(3)]
+    return await _three_full(partial(samples.full_message, t, parent), fields.MESSAGE)
 
 
 async def _tasks(t: Trial, is_full: bool) -> list[Any]:
     if not is_full:
         return [await samples.task(t.provider) for _ in range(3)]
-    given = awkward.values_for(fields.TASK)
-    return [await samples.full_task(t, **deepcopy(given)) for _ in range(3)]
+    return await _three_full(partial(samples.full_task, t), fields.TASK)
 
 
 _CONVERSATION_CHANGES = {
