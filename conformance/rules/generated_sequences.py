@@ -1,5 +1,6 @@
 """Generated sequences of calls, checked against a model of the contract."""
 
+from itertools import chain
 from time import monotonic
 
 from conformance.harness import Effort, Lab, rule
@@ -30,8 +31,12 @@ def sequences(lab: Lab) -> None:
     from conformance.harness.model.playing import play, shrunk
     from conformance.harness.model.snippets import snippet
 
-    runs = 400 if lab.settings.effort is Effort.THOROUGH else RUNS
-    for script in generate_scripts(lab.claimed, seed=lab.settings.seed, runs=runs, steps=STEPS):
+    # Many short searches give more varied scripts than a long one, which mostly mutates its first.
+    searches = 50 if lab.settings.effort is Effort.THOROUGH else 1
+    seeds = (lab.settings.seed + (n << 32) for n in range(searches))
+    for script in chain.from_iterable(
+        generate_scripts(lab.claimed, seed=seed, runs=RUNS, steps=STEPS) for seed in seeds
+    ):
         started = monotonic()
         if divergence := play(lab, script):
             divergence = shrunk(lab, divergence, stop_at=started + SHRINKING_SECONDS)

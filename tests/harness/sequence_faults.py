@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from conformance import NotFoundError
+from conformance import NotFoundError, ValidationError
 from reference_providers import MemoryProvider, SQLiteProvider
 
 
@@ -25,12 +25,22 @@ class ShowsExpiredLeases(MemoryProvider):
         return await super().get_leases(keys) + [each for each in expired if each.key in keys]
 
 
-class IgnoresUnknownCursors(MemoryProvider):
-    async def get_messages(self, conversation_id, **query):
+def with_the_wrong_error(method):
+    async def wrapper(*args, **kwargs):
         try:
-            return await super().get_messages(conversation_id, **query)
-        except NotFoundError:
-            return await super().get_messages(conversation_id)
+            return await method(*args, **kwargs)
+        except NotFoundError as error:
+            raise ValidationError(str(error)) from None
+
+    return wrapper
+
+
+class RaisesTheWrongError(MemoryProvider):
+    create_message = with_the_wrong_error(MemoryProvider.create_message)
+    get_messages = with_the_wrong_error(MemoryProvider.get_messages)
+    save_file = with_the_wrong_error(MemoryProvider.save_file)
+    update_conversation = with_the_wrong_error(MemoryProvider.update_conversation)
+    update_task = with_the_wrong_error(MemoryProvider.update_task)
 
 
 class CrashesOnDeletedTasks(MemoryProvider):

@@ -114,6 +114,7 @@ class Machine(RuleBasedStateMachine):
 
     @staticmethod
     def _creator_needed_by(method: str) -> str:
+        """What to call while the method has no record to work on. Each area's creator is first."""
         first = next(next(iter(area)) for area in AREAS.values() if method in area)
         needs_parent = method in (first, "get_messages", "list_files", "events.list")
         return "create_conversation" if needs_parent else first

@@ -83,6 +83,9 @@ def _smaller(steps: list[Step]) -> Iterator[list[Step]]:
 def _simpler(call: Call) -> Iterator[Call]:
     if call.through:
         yield replace(call, through=0)
+    if call.args and isinstance(items := call.args[-1], list):
+        for index in range(len(items)):
+            yield replace(call, args=(*call.args[:-1], items[:index] + items[index + 1 :]))
     optional = [name for name in call.kwargs if name in SIGNATURES[call.method].optional]
     for dropped in [optional, *([name] for name in optional)] if optional else []:
         yield replace(call, kwargs={k: v for k, v in call.kwargs.items() if k not in dropped})

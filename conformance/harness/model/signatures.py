@@ -63,7 +63,8 @@ def _idle(reason: object) -> NewEvent:
 
 
 _CONVERSATION, _MESSAGE, _FILE, _TASK = map(_ids, ("conversation", "message", "file", "task"))
-_AGENTS, _USERS, _OWNERS = ["agent", "Agent"], ["ann", "bob", ""], ["ann", "bob"]
+_AGENTS, _USERS, _OWNERS = ["agent", "Agent"], ["ann", "bob", ""], ["ann", "ann", "bob"]
+_KEYS = LEASE_KEYS[:1] * 3 + LEASE_KEYS
 _TEXTS = ["one", "two", ""]
 _OBJECTS = [{"a": {"x": 1}}, {"a": {"y": [None]}}, {"b": True}, {}]
 _PINS = [{"pinned": True}, {"pinned": True, "a": 1}, {"pinned": 1}, {}]
@@ -98,7 +99,7 @@ _LISTING: dict[str, Choices] = {
 _CONVERSATION_FIELDS: dict[str, Choices] = {"title": _TEXTS, "metadata": _PINS, "state": _OBJECTS}
 _CONVERSATION_CHANGES = {**_CONVERSATION_FIELDS, "action_due_at": [*_DEADLINES, None]}
 _ATTACHED: dict[str, Choices] = {"files": _LISTS, "metadata": _OBJECTS}
-_CLAIM: dict[str, Choices] = {"key": LEASE_KEYS, "owner": _OWNERS}
+_CLAIM: dict[str, Choices] = {"key": _KEYS, "owner": _OWNERS}
 
 AREAS: dict[str, dict[str, Signature]] = {
     "conversations": {
@@ -116,7 +117,7 @@ AREAS: dict[str, dict[str, Signature]] = {
         "get_conversations": Signature(
             optional={**_LISTING, "pinned_first": [True], "action_due_before": instants}, weight=3
         ),
-        "delete_conversation": Signature((_CONVERSATION,)),
+        "delete_conversation": Signature((_CONVERSATION,), weight=2),
     },
     "messages": {
         "create_message": Signature(
@@ -129,7 +130,9 @@ AREAS: dict[str, dict[str, Signature]] = {
             creates="message",
             weight=4,
         ),
-        "update_message": Signature((_MESSAGE,), {}, {"content": _CONTENTS, "metadata": _OBJECTS}),
+        "update_message": Signature(
+            (_MESSAGE,), {}, {"content": _CONTENTS, "metadata": _OBJECTS}, weight=2
+        ),
         "get_message": Signature((_MESSAGE,)),
         "get_messages": Signature(
             (_CONVERSATION,), {}, {**_PAGING, "before": _MESSAGE, "after": _MESSAGE}, weight=3
@@ -211,13 +214,13 @@ AREAS: dict[str, dict[str, Signature]] = {
             },
             weight=2,
         ),
-        "events.summary": Signature((lambda model: [_CONVERSATION(model)],)),
-        "events.prune": Signature((instants,)),
+        "events.summary": Signature((lambda model: [ids_of(model, "conversation")[-3:]],)),
+        "events.prune": Signature((instants,), weight=3),
     },
     "leases": {
         "acquire_lease": Signature((), _CLAIM, {"ttl": _TTLS, "data": _OBJECTS}, weight=4),
         "renew_lease": Signature((), _CLAIM, {"ttl": _TTLS}, weight=2),
-        "mark_lease_cancel": Signature((LEASE_KEYS,), weight=2),
+        "mark_lease_cancel": Signature((_KEYS,), weight=2),
         "get_leases": Signature(([LEASE_KEYS, LEASE_KEYS[:1] * 2],)),
         "list_expired_leases": Signature(optional={"prefix": ["run", "run:1"], "limit": [1, 0]}),
         "release_lease": Signature((), _CLAIM),
