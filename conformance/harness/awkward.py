@@ -46,10 +46,8 @@ def values_for(fields: Iterable[Field]) -> dict[str, Any]:
     def value_for(field: Field) -> object:
         if isinstance(field, Json):
             numbers = [2**63 - 1, 0.1 + 0.2, 1e23, True, 1]
-            reference = {"$ref": "x", "$id": 1}
-            return field.around(
-                {"$a.b": [MIXED, *LOOKALIKES, None], "": reference, field.name: numbers}
-            )
+            odd_keys = {"$a.b": [MIXED, *LOOKALIKES, None], "": {"$ref": "x", "$id": 1}}
+            return field.around({field.name: numbers, **odd_keys})
         if isinstance(field, Text):
             return field.name + (MIXED if field.holds_nul else MIXED.replace("\x00", ""))
         return SOME_TIME

@@ -81,7 +81,7 @@ async def results(t: Trial, way: type[Writer]) -> None:
     """The provider hands out the object that it stores or caches, or a shallow copy of it. Return a
     deep copy from every method, and never one shared `{}`."""
     writer = await way.open(t)
-    for values in ({}, {}, _nested_values(way)):
+    for values in ({}, _nested_values(way), {}):
         written = await writer.write(deepcopy(values))
         expected = deepcopy(writer.check_returned(written, values))
         if _SCRIBBLE in repr(expected):
@@ -118,7 +118,13 @@ async def every_call(t: Trial, area: Area) -> None:
         returned = await call.on(t.provider)
         t.same(repr(call), before, f"{call.method} changed its arguments")
         expected = deepcopy(returned)
-        kept.append((call.method, returned, expected))
+        if call.method.startswith("update"):  # Its result has fields that it was not given.
+            what = f"the caller changed what {call.method} returned"
+            async with samples.changing_nothing(t, ids, what):
+                t.remark(what)
+                _scribble(returned)
+        else:
+            kept.append((call.method, returned, expected))
         if call.is_read:
             second = await call.on(t.provider)
             t.remark(f"the caller changes what {call.method} returned, in place")
