@@ -26,6 +26,7 @@ _SPARE_TICKS = 60
 """How long a connection past `pool_min` stays open unused."""
 _CANCEL_TIMEOUT = 2.0
 _ATTEMPTS = 20
+_PAUSE = 0.005
 
 
 class Pool:
@@ -95,7 +96,8 @@ class Pool:
                 # Nothing else is sent again: a write whose answer was lost may have happened.
                 if attempts == _ATTEMPTS or not isinstance(error, errors.CONFLICTS):
                     raise errors.translated(error) from error
-                attempts += 1
+            await asyncio.sleep(attempts * _PAUSE)  # Let the winner take the locks first.
+            attempts += 1
 
     async def _borrow(self) -> Link:
         outages = self._outages

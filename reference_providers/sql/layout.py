@@ -243,6 +243,12 @@ _SHARED_INDEXES = (
     Index("leases_expires", "leases", "expires_at"),
 )
 
+# PostgreSQL's shared indexes on these times lack `seq`, so it would sort all rows with equal times.
+_TIE_INDEXES = (
+    _in_order("conv_due_t", "conversations", "action_due_at", "action_due_at IS NOT NULL"),
+    _in_order("files_expires_t", "files", "expires_at", "expires_at IS NOT NULL"),
+)
+
 # The condition for a pinned conversation. A query must repeat it exactly to use its indexes.
 PINNED: dict[Dialect, str] = {
     "postgres": "metadata -> 'pinned' = 'true'::jsonb",
@@ -270,6 +276,7 @@ def indexes_of(dialect: Dialect) -> tuple[Index, ...]:
         _in_order("tasks_agent_u", "tasks", "agent_id, updated_at"),
         _in_order("tasks_user_u", "tasks", "user_id, updated_at"),
         _in_order("tasks_status_u", "tasks", "status, updated_at"),
+        *(_TIE_INDEXES if dialect == "postgres" else ()),
     )
 
 

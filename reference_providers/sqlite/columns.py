@@ -1,7 +1,7 @@
 """The fast way to read messages and events: each column of a page as one value.
 
 SQLite joins the values without holding Python's lock, and each column is decoded in one call.
-Anything odd raises `ValueError`, and the page is then read row by row.
+Anything odd raises `ValueError` or msgspec's error, and the page is then read row by row.
 """
 
 from collections.abc import Callable, Iterator

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from sqlite3 import Connection, DataError
 
+from msgspec import MsgspecError
+
 from reference_providers.base import Rows
 from reference_providers.sql.mapping import Mapping, Record
 from reference_providers.sql.statements import Listing, Rendered
@@ -20,7 +22,7 @@ def read_records(
 ) -> list[Record]:
     if reader := columns.READERS.get(mapping.table):
         # An odd value, or a page past the 1 GB that SQLite can join, is read row by row.
-        with suppress(ValueError, RecursionError, DataError):
+        with suppress(ValueError, MsgspecError, RecursionError, DataError):
             (joined,) = fetch(sql[f"{reader.select} {rows})"], arguments, connection)
             if joined[0] is None:
                 return []

@@ -22,6 +22,12 @@ PATIENCE = 8.0
 
 # SQLite's own wait backs off to 100 ms, which starves a writer among busy neighbours.
 _BUSY_TIMEOUT = 0.01
+_OPTIONS: dict[str, Any] = {
+    "timeout": _BUSY_TIMEOUT,
+    "isolation_level": None,
+    "cached_statements": 512,
+    "check_same_thread": False,
+}
 _MAX_GROUP = 256
 
 
@@ -43,14 +49,14 @@ class Worker(aiosqlite.Connection):
     """
 
     def __init__(self, filename: str) -> None:
-        connect = partial(
-            sqlite3.connect,
-            filename,
-            timeout=_BUSY_TIMEOUT,
-            isolation_level=None,
-            cached_statements=512,
-        )
+        opened: list[sqlite3.Connection] = []
+
+        def connect() -> sqlite3.Connection:
+            opened.append(sqlite3.connect(filename, **_OPTIONS))
+            return opened[0]
+
         super().__init__(connect, iter_chunk_size=1)
+        self._opened = opened
         self._thread.daemon = True  # A forgotten disconnect must not hang the exit.
         self._filename = filename
         self._writes: deque[_Call] = deque()
@@ -62,6 +68,8 @@ class Worker(aiosqlite.Connection):
         except BaseException as error:
             # The thread's last act is to call this loop, which may be about to close.
             self._thread.join()
+            for connection in self._opened:  # Cancelled, aiosqlite forgets what it had opened.
+                connection.close()
             if isinstance(error, sqlite3.Error):
                 raise errors.translated(error, self._filename) from error
             raise

@@ -21,6 +21,7 @@ async def fill(database, size):
     else:
         time = "timestamptz '2020-01-01Z' + i * interval '1 second'"
         json_type, content = "jsonb", "''::bytea"
+    tie = "'2020-01-01T00:00:00.000Z'"
     # A tenth of the messages and events are in one conversation. Pins are few, and old.
     parent = "'c' || CASE WHEN i % 10 = 0 THEN 1 ELSE i / 10 + 1 END"
     pin = f"""CAST(CASE WHEN i <= 3 THEN '{{"pinned":true}}' ELSE '{{}}' END AS {json_type})"""
@@ -31,7 +32,7 @@ async def fill(database, size):
     tables = [
         (
             f"conversations (id, metadata, action_due_at, {owners[0]})",
-            f"'c' || i, {pin}, {time}, {owners[1]}",
+            f"'c' || i, {pin}, {tie}, {owners[1]}",
             1,
         ),
         (
@@ -49,7 +50,7 @@ async def fill(database, size):
         (
             "files (id, name, mime_type, size, storage_key, conversation_id, message_id,"
             " expires_at, created_at)",
-            f"'f' || i, 'n', 'a/b', 0, 'k' || i, {parent}, 'm' || i, {time}, {time}",
+            f"'f' || i, 'n', 'a/b', 0, 'k' || i, {parent}, 'm' || i, {tie}, {time}",
             1,
         ),
         (

@@ -113,7 +113,7 @@ async def test_an_asker_loses_to_a_co_writer_who_was_inserting_the_lease(databas
 
 
 async def test_a_deadlock_with_a_co_writer_is_tried_again(database, provider, message, monkeypatch):
-    monkeypatch.setattr(pool, "_ATTEMPTS", 2)
+    monkeypatch.undo()
     async with database.holding("SELECT FROM event_streams FOR UPDATE") as other:
         await other.execute("SET deadlock_timeout = '1min'")  # So that our side is the victim.
         append = asyncio.create_task(CHILD_WRITES["events"](provider, message))
