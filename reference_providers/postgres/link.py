@@ -28,6 +28,7 @@ _APPLY_SETTINGS = ", ".join(
     f"set_config('{name}', '{value}', false)" for name, value in SETTINGS.items()
 )
 
+_CANCEL_TIMEOUT = 2.0
 _statement_numbers = count()
 
 
@@ -79,6 +80,11 @@ class Link:
         name = f"storage_{next(_statement_numbers)}"
         statement = self._prepared[sql] = await self.connection.prepare(sql, name=name)
         return statement
+
+    async def settle(self) -> None:
+        """After a cancellation the driver asks the server to stop. Wait until it has."""
+        async with asyncio.timeout(_CANCEL_TIMEOUT):
+            await self.connection.execute("SELECT 1")
 
     def tick(self) -> None:
         if self._meter.has_moved():

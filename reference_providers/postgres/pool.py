@@ -24,7 +24,6 @@ Arguments = TypeVarTuple("Arguments")
 
 _SPARE_TICKS = 60
 """How long a connection past `pool_min` stays open unused."""
-_CANCEL_TIMEOUT = 2.0
 _ATTEMPTS = 20
 _PAUSE = 0.005
 
@@ -36,7 +35,7 @@ class Pool:
         self._largest = largest
         self._idle: list[Link] = []
         self._busy: set[Link] = set()
-        self._recoveries: set[asyncio.Task[str]] = set()
+        self._recoveries: set[asyncio.Task[None]] = set()
         self._outages = 0
         self._closed = False
         self._join_loop()
@@ -149,10 +148,7 @@ class Pool:
 
     def _recover(self, link: Link, error: BaseException) -> None:
         if isinstance(error, asyncio.CancelledError):
-            # The driver asks the server to stop. A query after that shows when it has.
-            recovery = asyncio.create_task(
-                link.connection.execute("SELECT 1", timeout=_CANCEL_TIMEOUT)
-            )
+            recovery = asyncio.create_task(link.settle())
             self._recoveries.add(recovery)
             recovery.add_done_callback(partial(self._recovered, link))
             return
@@ -160,7 +156,7 @@ class Pool:
             self._cut_idle()  # They have most likely gone the same way.
         self._give_back(link, errors.leaves_connection_usable(error))
 
-    def _recovered(self, link: Link, recovery: asyncio.Task[str]) -> None:
+    def _recovered(self, link: Link, recovery: asyncio.Task[None]) -> None:
         self._recoveries.discard(recovery)
         failed = recovery.cancelled() or recovery.exception() is not None
         self._give_back(link, usable=not failed and not self._keeper.done())

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
-from sqlite3 import Connection
+from sqlite3 import SQLITE_CONSTRAINT_FOREIGNKEY, Connection, IntegrityError
 
 from conformance.interface import UNSET, Lease, LeaseAttempt, UnsetType
 from reference_providers.base import decide_lease
@@ -15,9 +15,7 @@ from reference_providers.sqlite.dialect import MAPPINGS
 # A bound value is copied twice. Larger content goes straight to and from the pages.
 _LARGEST_BOUND_CONTENT = 1 << 20
 
-_INSERT_MESSAGE = statements.insert_if(
-    MAPPINGS.messages, "WHERE EXISTS (SELECT 1 FROM {conversations} WHERE id = $2)"
-)
+_INSERT_MESSAGE = statements.insert(MAPPINGS.messages)
 _TOUCH_CONVERSATION = """
     UPDATE {conversations} SET updated_at = $2 WHERE id = $1 AND updated_at IS NOT $2"""
 _DELETE_CONVERSATION = "DELETE FROM {conversations} WHERE id = $1"
@@ -83,8 +81,12 @@ def snapshot(connection: Connection) -> Iterator[None]:
 
 
 def insert_message(sql: Rendered, row: Row, connection: Connection) -> bool:
-    if not connection.execute(sql[_INSERT_MESSAGE], row).rowcount:
-        return False
+    try:
+        connection.execute(sql[_INSERT_MESSAGE], row)
+    except IntegrityError as error:
+        if error.sqlite_errorcode == SQLITE_CONSTRAINT_FOREIGNKEY:
+            return False  # SQLite has undone this one statement.
+        raise
     conversation_id, created_at = row[1], row[-1]
     connection.execute(sql[_TOUCH_CONVERSATION], (conversation_id, created_at))
     return True

@@ -60,6 +60,7 @@ class Worker(aiosqlite.Connection):
         self._thread.daemon = True  # A forgotten disconnect must not hang the exit.
         self._filename = filename
         self._writes: deque[_Call] = deque()
+        self._crowded = False
         self._accepting = False
 
     async def start(self) -> None:
@@ -78,6 +79,8 @@ class Worker(aiosqlite.Connection):
     async def finish(self) -> None:
         """Complete the calls already made, and close."""
         self._accepting = False
+        for _ in range(len(self._writes)):  # Some may not have woken the thread yet.
+            self._submit(self._run_writes)
         await self.close()
 
     def run(self, job: Job[T], patience: float = PATIENCE) -> asyncio.Future[T]:
@@ -90,7 +93,11 @@ class Worker(aiosqlite.Connection):
         """Run a job in a transaction, which it shares with the other writes that are waiting."""
         call = self._accept(job)
         self._writes.append(call)
-        self._submit(self._run_writes)
+        if self._crowded:
+            # Waking the thread now would only make it fight the other writers for the GIL.
+            call.future.get_loop().call_soon(self._submit, self._run_writes)
+        else:
+            self._submit(self._run_writes)
         return call.future
 
     def _accept(self, job: Job[Any]) -> _Call:
@@ -126,6 +133,7 @@ class Worker(aiosqlite.Connection):
             group += [self._writes.popleft() for _ in range(len(self._writes))]
             for call in group:
                 call.error = error
+        self._crowded = len(group) > 1
         self._answer(group)
 
     def _take_waiting(self, group: list[_Call]) -> Iterable[_Call]:

@@ -50,15 +50,16 @@ asyncio.run(main())
 
 
 async def test_a_disconnect_completes_the_writes_already_made(database, provider):
-    id = (await provider.create_conversation(agent_id="agent")).id
+    first = await asyncio.gather(*(provider.create_conversation(agent_id="a") for _ in range(12)))
+    id = first[0].id
     writes = asyncio.gather(
-        *(provider.create_message(conversation_id=id, role="u", content="") for _ in range(100)),
+        *(provider.create_message(conversation_id=id, role="u", content="") for _ in range(300)),
         *(provider.create_task(agent_id="agent", input="") for _ in range(30)),
     )
     await asyncio.sleep(0)
     await provider.disconnect()
     await writes
-    assert (await database.count("messages"), await database.count("tasks")) == (100, 30)
+    assert (await database.count("messages"), await database.count("tasks")) == (300, 30)
 
 
 async def test_a_call_whose_second_step_meets_a_disconnect_says_so(database, provider):
