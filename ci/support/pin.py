@@ -8,7 +8,8 @@ from ci.support.environment import CONSTRAINTS, ROOT, run_or_exit
 if __name__ == "__main__":
     os.chdir(ROOT)
     run_or_exit(
-        *("uv", "pip", "compile", "pyproject.toml", "--all-extras", "--group=dev", "--quiet"),
+        *("uv", "pip", "compile", "pyproject.toml", "--all-extras", "--quiet"),
+        *("--group=dev", "--group=mutate"),
         *("--universal", "--python-version=3.11", "--no-annotate", "--system-certs"),
         *("--custom-compile-command=ci/pin", f"--output-file={CONSTRAINTS}", *sys.argv[1:]),
     )
