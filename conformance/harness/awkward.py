@@ -45,11 +45,13 @@ def values_for(fields: Iterable[Field]) -> dict[str, Any]:
 
     def value_for(field: Field) -> object:
         if isinstance(field, Json):
-            numbers = [2**63 - 1, 0.1 + 0.2, 1e23, True, 1]
+            numbers = [2**63 - 1, 2**53 + 1, 0.1 + 0.2, 1e23, True, 1]
             odd_keys = {"$a.b": [MIXED, *LOOKALIKES, None], "": {"$ref": "x", "$id": 1}}
             return field.around({field.name: numbers, **odd_keys})
         if isinstance(field, Text):
-            return field.name + (MIXED if field.holds_nul else MIXED.replace("\x00", ""))
+            text = field.name + (MIXED if field.holds_nul else MIXED.replace("\x00", ""))
+            counted_twice = text.count("\x00") + text.count("\x01") if field.holds_nul else 0
+            return text.rjust((field.longest or 300) - counted_twice, "Z")
         return SOME_TIME
 
     return {field.name: value_for(field) for field in fields}

@@ -3,11 +3,12 @@
 from collections.abc import Container
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 from msgspec import Struct
 
 from conformance.harness.flags import FIELD_FLAGS
-from conformance.harness.showing import show
+from conformance.harness.showing import printable, show
 
 
 class Difference(NamedTuple):
@@ -33,6 +34,8 @@ def difference(actual: object, expected: object, claimed: Container[str]) -> Dif
             and actual.utcoffset() == timedelta(0)
             and actual == expected
         )
+    elif kind is str and isinstance(actual, datetime):
+        return Difference("", f"the str {show(expected)}", f"the datetime {show(actual)}")
     elif type(actual) is not kind:
         same = False
     elif isinstance(expected, Struct):
@@ -86,11 +89,7 @@ def _in_dict(actual: Any, expected: Any, claimed: Container[str]) -> Difference 
 
 def _in_list(actual: Any, expected: Any, claimed: Container[str]) -> Difference | None:
     if len(actual) != len(expected):
-        return Difference(
-            "",
-            f"{len(expected):,} items: {show(expected)}",
-            f"{len(actual):,} items: {show(actual)}",
-        )
+        return Difference("", _counted(expected), _counted(actual))
     for index, (mine, theirs) in enumerate(zip(actual, expected, strict=True)):
         if found := difference(mine, theirs, claimed):
             # A short list of labels says more whole than its first wrong item does.
@@ -100,8 +99,15 @@ def _in_list(actual: Any, expected: Any, claimed: Container[str]) -> Difference 
     return None
 
 
+def _counted(items: Any) -> str:
+    return f"{len(items):,} item{'s' * (len(items) != 1)}: {show(items)}"
+
+
 def _in_text(actual: Any, expected: Any) -> Difference:
     if max(len(actual), len(expected)) <= 72:
+        if type(expected) is str and normalize("NFC", actual) == normalize("NFC", expected):
+            # The two spellings of an accent print alike.
+            return Difference("", printable(ascii(expected)), printable(ascii(actual)))
         return Difference("", show(expected), show(actual))
     start = 0
     for block in (4096, 1):

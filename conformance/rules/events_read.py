@@ -156,7 +156,7 @@ _NEAR_MISSES = ("status_idle", f"{_IDLE}2", f"{_RUNNING}2", _IDLE.upper(), _RUNN
 _TURNS: dict[str, list[tuple[list[NewEvent], str | None]]] = {
     "idle-sets": [
         ([_idle(reason)], reason)
-        for reason in ("max_turns", " ", "null", "42", "$type", "\x01", "\N{GRINNING FACE}" * 64)
+        for reason in ("Max_turns ", " ", "null", "42", "$type", "\x01", "\N{GRINNING FACE}" * 64)
     ],
     "idle-clears": [
         ([NewEvent(type=_IDLE)], None),
@@ -278,7 +278,8 @@ async def prune_many(t: Trial) -> None:
     batches = t.scaled(2, 2, 20)
     id = await _new_log(t, *[[samples.event()] * 550] * batches)
     with t.patience(4):
-        t.same(await t.provider.events.prune(t.clock.advance(1)), 550 * batches, "the count")
+        removed = await t.provider.events.prune(t.clock.advance(1))
+    t.same(removed, 550 * batches, f"the count of a prune of all {550 * batches:,} events")
     await _check_list(t, id, [])
 
 

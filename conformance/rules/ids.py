@@ -105,6 +105,7 @@ def _unknown_beside(real: str, ids: samples.Family) -> list[str]:
     """Strings that a loose comparison takes for `real`, the ids of other kinds, and strangers."""
     near = [real + end for end in (" ", "\x00", "\ud83d", "x")]
     near += [real[:-1], real.swapcase(), f"0{real}", real.replace("-", ""), "_" * len(real)]
+    near.append(f"{real},{real}")
     return [id for id in dict.fromkeys([*_STRANGERS, *near, *astuple(ids)]) if id != real]
 
 

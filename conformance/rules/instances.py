@@ -60,15 +60,16 @@ async def shared_updates(t: Trial) -> None:
         ("update_message", message, {"content": "theirs"}),
         ("update_task", task, {"error": "theirs"}),
     ):
+        await p.call(method, record.id, metadata={"mine": 0})
         await other.call(method, record.id, **theirs)
         updated = await p.call(method, record.id, metadata={"mine": 1})
-        counted = {"version": 2} if record is parent else {}
+        counted = {"version": 3} if record is parent else {}
         expected = replace(record, **theirs, **counted, metadata={"mine": 1})
         await check_written(t, updated, expected, f"{method}, following another object's,")
     id = (await samples.result(other, task.id)).id
     t.same((await samples.result(p, task.id)).id, id, "the id of another object's result, replaced")
     if t.claims("atomic_update"):
-        for version, (winner, loser) in enumerate(((other, p), (p, other)), 2):
+        for version, (winner, loser) in enumerate(((other, p), (p, other)), 3):
             won = await winner.update_conversation_if(parent.id, version)
             t.same(won and won.version, version + 1, "an update at the version another object made")
             lost = await loser.update_conversation_if(parent.id, version)

@@ -56,7 +56,7 @@ async def acquire(t: Trial) -> None:
     `ttl`: `timedelta.seconds` drops its days and milliseconds."""
     p, now = t.provider, t.clock.advance(ms=1234)
     for ms in (None, 1, 1.5, 1001, 86_399_999, 86_400_000):
-        key = f"ttl of {ms} ms"
+        key = f"a ttl of {ms} ms" if ms else "the default ttl"
         given = {"ttl": timedelta(milliseconds=ms), "data": samples.nested(key)} if ms else {}
         expected = Lease(
             key=key,

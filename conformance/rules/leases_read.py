@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from datetime import timedelta
 from typing import Any
 
-from conformance.harness import Effort, Provider, Trial, rule, samples, show
+from conformance.harness import Effort, Provider, Trial, awkward, rule, samples, show
 from conformance.harness.readings import scattered
 from conformance.interface import Lease, ValidationError
 
@@ -151,6 +151,11 @@ async def exact_names(t: Trial, field: str) -> None:
             await p.release_lease(**theirs)
         t.same(await p.get_leases([names["key"]]), [expected], f"the lease of {show(held)}")
         await p.release_lease(**names)
+    for held in (*awkward.ODD_TEXTS, "\N{GRINNING FACE}" * 128):
+        names, what = {"key": "key", "owner": "owner", field: held}, f"the {field} {show(held)}"
+        await p.acquire_lease(**names)
+        t.same(await p.mark_lease_cancel(names["key"]), True, f"mark_lease_cancel with {what}")
+        t.same(await p.release_lease(**names), True, f"release_lease with {what}")
 
 
 @rule(

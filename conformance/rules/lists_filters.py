@@ -38,7 +38,7 @@ async def filters_exact(t: Trial, case: _Filter) -> None:
     could not be stored matches nothing, and need not reach the database."""
     listing, name = await case.kind.open(t), case.name
     longest = "x" * (64 if name == "conversation_id" else 255)
-    stored: list[str | None] = [*_STORED, longest, longest[:-1] + "y", None]
+    stored: list[str | None] = [*_STORED, longest, longest[:-1] + "😀", None]
     for value in stored:
         await listing.add(**({name: value} if value else {}))
     perhaps_held = ("a\x00", "a\ud83d", f"{longest}x")
@@ -76,6 +76,7 @@ async def filters_combine(t: Trial, kind: type[Listing]) -> None:
         await listing.check(matches, order="asc", **given)
         if len(given) <= 2 and "b" not in given.values():
             await listing.check(matches[::-1], order="desc", limit=1, offset=1, **given)
+            await listing.check(matches[::-1], order_by="updated_at", **given)
     for name, other in product(kind.filters, repeat=2):
         await listing.check([], **{other: "a", name: ""})
 

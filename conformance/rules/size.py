@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from conformance.harness import Effort, Trial, awkward, rule, samples
-from conformance.harness.fields import METADATA, STATE, Field, Json, Text
+from conformance.harness.fields import CONTENT, METADATA, STATE, Field, Json, Text
 from conformance.harness.listings import LISTINGS, Listing, Messages
 from conformance.harness.watching import RETURN_TYPES
 from conformance.harness.writer import Writer
@@ -98,8 +98,8 @@ async def large_pages(t: Trial, kind: type[Listing]) -> None:
 @rule(
     "size.larger-records",
     """A larger record is held exactly or refused with `StorageLimitError`. Tried with 300 KiB in
-    each field, and with 17 MiB spread over a record's fields; at thorough effort, 17 MiB in
-    each.""",
+    each field, 2 MiB of text as a message's or a result's `content`, and 17 MiB spread over a
+    record's fields; at thorough effort, 17 MiB in each.""",
     example='await p.create_task(agent_id="a", input="x" * 2**25)  # whole, or StorageLimitError',
     cases=writers_of(_is_unbounded),
     effort=Effort.STANDARD,
@@ -109,7 +109,9 @@ async def larger_records(t: Trial, way: type[Writer]) -> None:
     `StorageLimitError`. Never cut a value to fit."""
     writer, fields = await way.open(t), _unbounded_fields(way)
     for field in fields:
-        for size in t.scaled([], [300 * KIB], [300 * KIB, 2 * MIB, _PAST_A_DOCUMENT]):
+        # A message's text shares its name with its parts, so the 17 MiB below never reach it.
+        sizes = [300 * KIB, 2 * MIB] if field == CONTENT else [300 * KIB]
+        for size in t.scaled([], sizes, [300 * KIB, 2 * MIB, _PAST_A_DOCUMENT]):
             value = _filling(field, size)
             await writer.holds_or_refuses({field.name: value}, error=StorageLimitError)
     # Once a method is enough, and an update grows past the same size in the next rule.

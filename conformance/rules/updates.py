@@ -44,6 +44,7 @@ class _Subject:
 
     @classmethod
     async def of(cls, t: Trial, updater: _Updater, *, is_full: bool = True) -> "_Subject":
+        t.clock.advance(ms=7)  # Off the whole second, or `created_at` has no milliseconds to lose.
         return cls(t, updater, await updater.create(t, is_full))
 
     def _claimed(self, values: Values) -> Values:

@@ -7,7 +7,8 @@ from conformance.harness.races import CROWD, Contender
 from conformance.harness.settling import check_whole, check_whole_or_absent, settled
 from conformance.harness.staged_deletes import DELETES
 from conformance.harness.staging import WRITES, Kind, Write
-from conformance.interface import Event, NewEvent
+from conformance.harness.stepping import delay
+from conformance.interface import Event, Message, NewEvent
 
 
 class _LaterCalls:
@@ -158,6 +159,11 @@ async def cancel_spares_others(t: Trial) -> None:
     """The cancelled call rolls back a transaction, or cancels a commit, that others share. If
     calls hang instead, each cancel leaks a pooled connection: release it in a `finally`."""
     p, canceller = t.provider, Canceller(t)
+
+    async def create_after(turns: int, id: str) -> Message:
+        await delay(turns=turns)  # Some start ahead of the cancelled calls, and some behind.
+        return await samples.message(p, id)
+
     for moment in canceller.moments():
         id = (await samples.conversation(p)).id
         if moment == NEVER:
@@ -166,8 +172,8 @@ async def cancel_spares_others(t: Trial) -> None:
         # Eighteen cancels at each await are more than a pool of the usual size could lose.
         for _ in range(3 if moment.at_await else 1):
             calls: list[Contender] = []
-            for _ in range(CROWD // 2):
-                calls += [canceller.run(samples.message(p, id), moment), samples.message(p, id)]
+            for turns in range(CROWD // 2):
+                calls += [canceller.run(samples.message(p, id), moment), create_after(turns, id)]
             spared = (await t.together(*calls))[1::2]
             stored = {each.id: each for each in (await p.get_messages(id)).data}
             what = f"messages created beside others that were cancelled {moment}"
