@@ -143,19 +143,34 @@ async def growing_record(t: Trial, way: type[Writer]) -> None:
             await writer.holds_or_refuses(values, error=StorageLimitError, every_read=False)
 
 
+async def _fill_and_empty(t: Trial) -> None:
+    """Save files of different sizes, and remove each in another way."""
+    p = t.provider
+    conversation = await samples.conversation(p)
+    await samples.file(p, content=b"1", conversation_id=conversation.id)
+    await p.delete_file((await samples.file(p, content=b"22")).id)
+    if t.claims("file_index"):
+        await samples.file(p, content=b"4444", expires_at=samples.SOME_TIME)
+        await p.purge_expired_files(before=samples.SOME_TIME)
+    await p.delete_conversation(conversation.id)
+
+
 @rule(
     "size.file-limit",
     """An empty store holds a file of exactly `max_file_bytes`, and a larger one raises
-    `StorageLimitError`. A limit over 128 MiB is verified only up to 17 MiB; at thorough effort any
-    limit is tried in full, up to 1 GB.""",
+    `StorageLimitError`. A store whose files have all been removed is empty too. A limit over
+    128 MiB is verified only up to 17 MiB; at thorough effort any limit is tried in full, up to
+    1 GB.""",
     example="""content = bytes(p.capabilities().max_file_bytes + 1)
     await p.save_file(name="a", mime_type="a/b", content=content)  # StorageLimitError""",
     effort=Effort.STANDARD,
 )
 async def file_limit(t: Trial) -> None:
     """Refuse with `>`, not `>=`, and count a view's `nbytes`. Claim no more than the database holds
-    once encoding and the row's other columns are added."""
+    once encoding and the row's other columns are added. If you keep a total, take a file off it
+    however it goes: deleted, purged, or with its conversation."""
     size, is_limit = _size_to_try(t, "max_file_bytes")
+    await _fill_and_empty(t)
     with t.patience(_timeouts_for(size)):
         if is_limit:
             too_large = [bytes(size + 1), memoryview(bytes(size // 8 * 8 + 8)).cast("Q")]

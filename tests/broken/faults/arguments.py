@@ -176,6 +176,17 @@ class FileOfExactlyTheLimitRefused(SmallLimits):
         return await super()._insert_file(file, content)
 
 
+@fault(Kind.SIZE_GUARD, "size.file-limit")
+class PurgedFilesKeepTheirSpace(Memory):
+    """The total of stored bytes goes down on a delete, but not on a purge."""
+
+    async def _purge_files(self, before, limit):
+        total = self._content_bytes
+        purged = await super()._purge_files(before, limit)
+        self._content_bytes = total
+        return purged
+
+
 @fault(Kind.SIZE_GUARD, "size.state-limit")
 class StateLimitOnlyAtCreation(SmallLimits):
     """A conditional update does not measure the state."""
