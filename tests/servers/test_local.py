@@ -90,14 +90,14 @@ def test_mongodb_comes_back_at_its_url_with_its_data(replica_set):
 
 def test_mongodb_lets_go_of_a_dropped_databases_files():
     with LocalMongoDB() as server, MongoClient(server.url) as client:
-        before = set(server.directory.rglob("collection-*"))
         client.dropped.rows.insert_one({})
-        added = set(server.directory.rglob("collection-*")) - before
+        table = client.dropped.command("collStats", "rows")["wiredTiger"]["uri"]
+        file = server.directory / "data" / f"{table.rpartition(':')[2]}.wt"
+        assert file.exists()
 
         client.drop_database("dropped")
 
-        assert added
-        assert eventually(lambda: not any(path.exists() for path in added))
+        assert eventually(lambda: not file.exists())
 
 
 def test_a_port_taken_at_the_last_moment_is_given_up_for_another(monkeypatch):
