@@ -1,7 +1,8 @@
 """Equality as the contract means it, and where two values first differ."""
 
-from collections.abc import Container
 from datetime import datetime, timedelta
+from functools import cache
+from types import NoneType
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
@@ -9,6 +10,9 @@ from msgspec import Struct
 
 from conformance.harness.flags import FIELD_FLAGS
 from conformance.harness.showing import printable, show
+
+# Two of the same one of these types are the same if they are `==`.
+_SCALARS = frozenset({str, int, float, bool, bytes, NoneType})
 
 
 class Difference(NamedTuple):
@@ -20,12 +24,14 @@ class Difference(NamedTuple):
         return self._replace(path=step + self.path)
 
 
-def difference(actual: object, expected: object, claimed: Container[str]) -> Difference | None:
+def difference(actual: object, expected: object, claimed: frozenset[str]) -> Difference | None:
     """Stricter than `==`: types are plain, a bool is no number, and a time is in UTC.
 
     Looser too: `1.0` may return as `1`, and the fields of flags not `claimed` are not read.
     """
     kind = type(expected)
+    if kind in _SCALARS and type(actual) is kind and actual == expected:
+        return None
     if kind is float or kind is int:
         same = _same_number(actual, expected)
     elif isinstance(expected, datetime):
@@ -45,7 +51,7 @@ def difference(actual: object, expected: object, claimed: Container[str]) -> Dif
     elif kind is list or kind is tuple:
         return _in_list(actual, expected, claimed)
     elif kind is str or kind is bytes:
-        return None if actual == expected else _in_text(actual, expected)
+        return _in_text(actual, expected)
     else:
         same = actual == expected
     return None if same else Difference("", show(expected), show(actual))
@@ -60,17 +66,23 @@ def _same_number(actual: Any, expected: Any) -> bool:
         return False
 
 
-def _in_record(actual: Any, expected: Struct, claimed: Container[str]) -> Difference | None:
-    for name in expected.__struct_fields__:
-        flag = FIELD_FLAGS.get((type(expected), name))
-        if flag is not None and flag not in claimed:
-            continue
-        if found := difference(getattr(actual, name), getattr(expected, name), claimed):
+def _in_record(actual: Any, expected: Struct, claimed: frozenset[str]) -> Difference | None:
+    for name in _fields_to_read(type(expected), claimed):
+        got, wanted = getattr(actual, name), getattr(expected, name)
+        if type(wanted) is int and type(got) is float:  # Only inside JSON is a number a number.
+            return Difference(f".{name}", show(wanted), show(got))
+        if found := difference(got, wanted, claimed):
             return found.under(f".{name}")
     return None
 
 
-def _in_dict(actual: Any, expected: Any, claimed: Container[str]) -> Difference | None:
+@cache
+def _fields_to_read(kind: type[Struct], claimed: frozenset[str]) -> list[str]:
+    flags = {name: FIELD_FLAGS.get((kind, name)) for name in kind.__struct_fields__}
+    return [name for name, flag in flags.items() if flag is None or flag in claimed]
+
+
+def _in_dict(actual: Any, expected: Any, claimed: frozenset[str]) -> Difference | None:
     if actual.keys() != expected.keys():
         missing = [key for key in expected if key not in actual]
         extra = [key for key in actual if key not in expected]
@@ -87,9 +99,12 @@ def _in_dict(actual: Any, expected: Any, claimed: Container[str]) -> Difference 
     return None
 
 
-def _in_list(actual: Any, expected: Any, claimed: Container[str]) -> Difference | None:
+def _in_list(actual: Any, expected: Any, claimed: frozenset[str]) -> Difference | None:
     if len(actual) != len(expected):
         return Difference("", _counted(expected), _counted(actual))
+    kinds = list(map(type, expected))
+    if _SCALARS.issuperset(kinds) and list(map(type, actual)) == kinds and actual == expected:
+        return None
     for index, (mine, theirs) in enumerate(zip(actual, expected, strict=True)):
         if found := difference(mine, theirs, claimed):
             # A short list of labels says more whole than its first wrong item does.

@@ -183,8 +183,8 @@ _EXTENSIONS = {
     dot of its name is 1 to 16 ASCII letters and digits, a dot and that very text follow. Otherwise
     nothing follows.""",
     example="""
-        (await p.save_file(name="a.tar.gz", ...)).storage_key  # 32 characters, then ".gz"
-        (await p.save_file(name="a.t-t", ...)).storage_key  # only the 32 characters
+        (await p.save_file(name="a.tar.gz", **rest)).storage_key  # 32 characters, then ".gz"
+        (await p.save_file(name="a.t-t", **rest)).storage_key  # only the 32 characters
     """,
 )
 async def storage_key(t: Trial) -> None:
