@@ -230,7 +230,15 @@ def _lease(method: str, held_for: timedelta | None, **changed: Any) -> Kind:
 
 _ACQUIRED: View = {"owner": "asker", "data": {"n": 1}, "hours": 2}
 _CONVERSATION = {"title": "new", "metadata": {"n": 1}, "state": {"step": 2}}
-_TASK = {"status": "failed", "error": "new", "metadata": {"n": 1}, "comments": [samples.comment()]}
+_TASK = {
+    "status": "failed",
+    "conversation_id": "new",
+    "started_at": samples.SOME_TIME,
+    "completed_at": samples.SOME_TIME + _HOUR,
+    "error": "new",
+    "metadata": {"n": 1},
+    "comments": [samples.comment()],
+}
 
 WRITES = {
     "save_file": save_file(100),

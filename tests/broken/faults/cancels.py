@@ -96,3 +96,14 @@ class CancelledAppendLeavesAHole(Memory):
             summary.last_seq += len(events)
             raise
         return await super()._append_events(conversation_id, events, *rest)
+
+
+@fault(Kind.CANCEL, "faults.cancelled-write[update_task]", racy=True)
+class CompletionStampedSeparately(Memory):
+    """A task's `completed_at` is set by a second statement, outside any transaction."""
+
+    async def _update_task(self, id, changes):
+        later = {"completed_at": changes.pop("completed_at")} if "completed_at" in changes else {}
+        await super()._update_task(id, changes)
+        await round_trip()
+        return await super()._update_task(id, later)
