@@ -1,8 +1,9 @@
 """Values that databases, drivers and escaping schemes are known to damage."""
 
 from collections.abc import Iterable
+from functools import cache
 from random import Random
-from typing import Any
+from typing import Any, AnyStr
 
 from conformance.harness.fields import Field, Json, Text
 from conformance.harness.samples import SOME_TIME
@@ -57,6 +58,7 @@ def values_for(fields: Iterable[Field]) -> dict[str, Any]:
     return {field.name: value_for(field) for field in fields}
 
 
+@cache
 def text_of(length: int, first: int = 0x61, last: int = 0x7A) -> str:
     """Code points in this range that do not compress, the same on every run."""
     return "".join(map(chr, Random(length).choices(range(first, last + 1), k=length)))
@@ -68,9 +70,9 @@ def bytes_of(size: int) -> bytes:
 
 
 def ascii_of(size: int) -> str:
-    return _repeated(Random(0).randbytes(2000).hex()[:3989].encode(), size).decode()
+    return _repeated(Random(0).randbytes(2000).hex()[:3989], size)
 
 
-def _repeated(block: bytes, size: int) -> bytes:
+def _repeated(block: AnyStr, size: int) -> AnyStr:
     whole, rest = divmod(size, len(block) or 1)
-    return b"".join([*[block] * whole, block[:rest]])
+    return block[:0].join([*[block] * whole, block[:rest]])

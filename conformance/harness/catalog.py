@@ -5,9 +5,10 @@ import pkgutil
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from importlib import import_module
 from typing import Any
+from zlib import crc32
 
 from conformance.harness.flags import FLAGS
 from conformance.harness.outcomes import KitError
@@ -27,12 +28,19 @@ class Rule:
     hint: str
     needs: frozenset[str]
     effort: Effort
+    all_at_quick: bool
     test: Callable[..., Any]
     cases: list["Case"] = field(default_factory=list, repr=False)
 
     @property
     def topic(self) -> str:
         return self.id.partition(".")[0]
+
+    @cached_property
+    def sample(self) -> "Case":
+        """The case that a quick run tries. It goes by the id, to vary the method among rules."""
+        widest = [case for case in self.cases if case.needs == self.needs] or self.cases
+        return widest[crc32(self.id.encode()) % len(widest)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +52,10 @@ class Case:
     needs: frozenset[str]
     arguments: tuple[object, ...]
 
+    def runs_at(self, effort: Effort) -> bool:
+        is_chosen = effort > Effort.QUICK or self.rule.all_at_quick or self is self.rule.sample
+        return self.rule.effort <= effort and is_chosen
+
 
 def rule(
     id: str,
@@ -53,12 +65,14 @@ def rule(
     needs: str | Iterable[str] = (),
     cases: Mapping[str, object] | None = None,
     effort: Effort = Effort.QUICK,
+    all_at_quick: bool = False,
 ) -> Callable[[Callable[..., Any]], Rule]:
     """Declare a rule. The test's docstring is the hint: the usual cause of a failure.
 
     An async test is given a `Trial`. A plain one is given the `Lab`, to open trials itself.
     With `cases` it runs once per label, and is given that label's value too; a value's own
-    `needs` attribute adds to the rule's. `effort` is the least effort at which it runs.
+    `needs` attribute adds to the rule's. `effort` is the least effort at which it runs. A quick
+    run tries only one of its cases, unless `all_at_quick`.
     """
 
     def declare(test: Callable[..., Any]) -> Rule:
@@ -71,6 +85,7 @@ def rule(
             hint=" ".join(test.__doc__.split()),
             needs=_flag_set(needs),
             effort=effort,
+            all_at_quick=all_at_quick,
             test=test,
         )
         if cases is None:

@@ -124,13 +124,7 @@ class Lab:
         self._check_empty(trial.open_store, trial.log)
 
     def _check_empty(self, open_store: OpenStore, log: CallLog) -> None:
-        for kind, probe in open_store.emptiness_probes(self.claimed).items():
-            seen = None
-            if kind not in self._hanging_probes:
-                try:
-                    seen = self._watchdog.run(_sees_data(probe), log)
-                except RuleFailure:
-                    self._hanging_probes.add(kind)
+        for kind, seen in self._probe(open_store, log).items():
             if seen:
                 open_store.holds_real_data = True
                 raise SetupError(
@@ -140,6 +134,25 @@ class Lab:
                 )
             if seen is None and kind == "conversations":
                 open_store.may_hold_real_data = open_store.providers[0].may_hold_real_data = True
+
+    def _probe(self, open_store: OpenStore, log: CallLog) -> dict[str, bool | None]:
+        """Whether each probe sees data. One that hangs is not tried again in this run."""
+        probes = open_store.emptiness_probes(self.claimed)
+        seen: dict[str, bool | None] = dict.fromkeys(probes)
+        waiting = [kind for kind in probes if kind not in self._hanging_probes]
+        begun: list[str] = []
+
+        async def try_each() -> None:
+            while waiting:
+                begun.append(kind := waiting.pop(0))
+                seen[kind] = await _sees_data(probes[kind])
+
+        while waiting:
+            try:
+                self._watchdog.run(try_each(), log)
+            except RuleFailure:
+                self._hanging_probes.update(begun[-1:])
+        return seen
 
     @contextmanager
     def _store(self) -> Iterator[tuple[OpenStore, CallLog]]:

@@ -1,9 +1,9 @@
 """Reading records back through every method that shows them."""
 
 from collections.abc import Sequence
-from copy import deepcopy
 from typing import Any
 
+from conformance.harness.copying import copied
 from conformance.harness.samples import LEASE_KEY, SOME_TIME, Family
 from conformance.harness.trial import Trial
 from conformance.harness.watching import Provider
@@ -70,7 +70,7 @@ async def read_family(t: Trial, p: Provider, family: Family) -> dict[str, Any]:
         "events.summary": [family.conversation],
     }
     return {
-        method: deepcopy(await p.call(method, argument))
+        method: copied(await p.call(method, argument))
         for method, argument in arguments.items()
         if t.can_call(method)
     }
@@ -92,7 +92,7 @@ async def read_everything(t: Trial, p: Provider, family: Family) -> dict[str, An
     if t.claims("leases"):
         seen["get_leases"] = await p.get_leases([LEASE_KEY])
         seen["list_expired_leases"] = await p.list_expired_leases()
-    return deepcopy(seen) | await read_family(t, p, family)
+    return copied(seen) | await read_family(t, p, family)
 
 
 def check_readings(t: Trial, actual: dict[str, Any], expected: dict[str, Any], when: str) -> None:

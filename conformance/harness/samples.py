@@ -7,11 +7,11 @@ optional field a value too, as far as the claimed flags allow.
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager
-from copy import deepcopy
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
 
+from conformance.harness.copying import copied
 from conformance.harness.trial import Trial
 from conformance.harness.watching import Provider
 from conformance.interface import (
@@ -195,7 +195,7 @@ async def snapshot(
     if t.claims("leases"):
         found = await p.get_leases(list(leases)) + await p.list_expired_leases(limit=_EVERYTHING)
         seen["leases"] = {each.key: each for each in found}
-    return deepcopy(seen)
+    return copied(seen)
 
 
 @asynccontextmanager

@@ -3,6 +3,7 @@
 import re
 import traceback
 from datetime import UTC, datetime
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -18,11 +19,18 @@ _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _LONGEST_TEXT = 72
 _MOST_ITEMS = 6
 _MASKED_SPAN = 2000
+_fields_of = cache(fields)
 
 
 def printable(text: str) -> str:
     """The text with passwords masked, and control characters and lone surrogates escaped."""
-    text = _NAMED_PASSWORD.sub(r"\1***", _URL_PASSWORD.sub(r"\1***@", text))
+    # Rules name their inputs before they know of a failure, so most text must pass quickly.
+    if "://" in text:
+        text = _URL_PASSWORD.sub(r"\1***@", text)
+    if "password" in text.casefold():
+        text = _NAMED_PASSWORD.sub(r"\1***", text)
+    if text.isprintable():
+        return text
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
@@ -88,7 +96,7 @@ def _shown_record(record: Struct, depth: int) -> str:
     if depth <= 0:
         return f"{type(record).__name__}(...)"
     parts = []
-    for field in fields(record):
+    for field in _fields_of(type(record)):
         value = getattr(record, field.name, None)
         default = field.default if field.default_factory is NODEFAULT else field.default_factory()
         if field.name in ("acquired", "has_more") or not (

@@ -4,13 +4,13 @@ Cancels, kills and other processes all ask the same of a write: is it there whol
 """
 
 from collections.abc import Awaitable, Callable
-from copy import deepcopy
 from dataclasses import dataclass, field
 from datetime import timedelta
 from itertools import count
 from typing import Any, TypeAlias
 
 from conformance.harness import samples
+from conformance.harness.copying import copied
 from conformance.harness.requests import Request, request
 from conformance.harness.trial import Trial
 from conformance.harness.watching import Provider
@@ -48,7 +48,7 @@ class Kind:
 
     async def stage(self, t: Trial) -> Write:
         write = await self.arrange(t, f"staged-{next(_labels)}.")
-        write.before = deepcopy(await write.look(t.provider))
+        write.before = copied(await write.look(t.provider))
         t.clock.advance(ms=1)
         return write
 
@@ -70,14 +70,14 @@ def _create(kind: str, **fields: Any) -> Kind:
                 p, await p.call(f"get_{kind}s", agent_id=label), f"get_{kind}", fields
             )
 
-        call = request(f"create_{kind}", agent_id=label, **deepcopy(fields))
+        call = request(f"create_{kind}", agent_id=label, **copied(fields))
         return Write(call, look, {"listed": [fields], "total": 1})
 
     return Kind(arrange)
 
 
 async def _create_message(t: Trial, label: str) -> Write:
-    parent = deepcopy(await samples.conversation(t.provider))
+    parent = copied(await samples.conversation(t.provider))
     fields = {"role": "user", "content": label, "metadata": {"n": 1}, "tool_calls": [{"n": 2}]}
     touched = "the conversation's updated_at has moved"
 
@@ -87,7 +87,7 @@ async def _create_message(t: Trial, label: str) -> Write:
             touched: (await p.get_conversation(parent.id)).updated_at > parent.updated_at
         }
 
-    call = request("create_message", conversation_id=parent.id, **deepcopy(fields))
+    call = request("create_message", conversation_id=parent.id, **copied(fields))
     return Write(call, look, {"listed": [fields], "total": 1, touched: True})
 
 
@@ -108,7 +108,7 @@ def _update(kind: str, fields: View, *version: int) -> Kind:
             moved = found and found.updated_at > created_at
             return {f"get_{kind}": _picked(found, changes), "updated_at has moved": moved}
 
-        call = request(f"update_{kind}{'_if' * len(version)}", id, *version, **deepcopy(given))
+        call = request(f"update_{kind}{'_if' * len(version)}", id, *version, **copied(given))
         return Write(call, look, {f"get_{kind}": changes, "updated_at has moved": True})
 
     return Kind(arrange, "atomic_update" if version else None)
@@ -124,7 +124,7 @@ def _create_result(*, replacing: bool) -> Kind:
         async def look(p: Provider) -> View:
             return {"get_task_result": _picked(await p.get_task_result(id), fields)}
 
-        call = request("create_task_result", task_id=id, **deepcopy(fields))
+        call = request("create_task_result", task_id=id, **copied(fields))
         return Write(call, look, {"get_task_result": fields})
 
     return Kind(arrange)

@@ -16,10 +16,27 @@ from conformance.interface import Store
 from conformance.interface.store import ContentCounter
 
 
+class _LazyStore(Store):
+    """Makes its folder when first asked for it: most factories never ask, and a disk is slow."""
+
+    _is_made = False
+
+    @property
+    def directory(self) -> Path:
+        if not self._is_made:
+            self.location.mkdir(mode=0o700, exist_ok=True)
+            self._is_made = True
+        return self.location
+
+    @directory.setter
+    def directory(self, location: Path) -> None:
+        self.location = location
+
+
 class OpenStore:
     def __init__(self, target: Target, log: CallLog, claimed: frozenset[str]) -> None:
         name = f"conformance_{secrets.token_hex(6)}"
-        self.store = Store(name, Path(tempfile.mkdtemp(prefix=f"{name}_")))
+        self.store = _LazyStore(name, Path(tempfile.gettempdir(), f"{name}_{secrets.token_hex(6)}"))
         self.providers: list[Watched] = []
         self.holds_real_data = False
         self.may_hold_real_data = False
@@ -83,4 +100,4 @@ class OpenStore:
                 await settled(self.store._drop_hook())
 
     def remove_directory(self) -> None:
-        shutil.rmtree(self.store.directory, ignore_errors=True)
+        shutil.rmtree(self.store.location, ignore_errors=True)

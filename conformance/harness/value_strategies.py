@@ -1,5 +1,7 @@
 """Hypothesis strategies for values that every provider must hold. Imports Hypothesis."""
 
+import sys
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone
 from typing import Any
 
@@ -16,8 +18,18 @@ def _held(text: str) -> str:
     return text.encode(errors="ignore").decode()[:_LONGEST_TEXT]  # Drops lone surrogates.
 
 
+def _characters() -> st.SearchStrategy[str]:
+    """`st.characters()`, which would first sort all of Unicode into categories, on every run."""
+    with suppress(ImportError, TypeError):
+        from hypothesis.internal.intervalsets import IntervalSet
+        from hypothesis.strategies._internal.strings import OneCharStringStrategy
+
+        return OneCharStringStrategy(IntervalSet([(0, sys.maxunicode)]))
+    return st.characters()
+
+
 _any_text = st.one_of(
-    st.text(st.characters(), max_size=_LONGEST_TEXT),
+    st.text(_characters(), max_size=_LONGEST_TEXT),
     st.lists(st.sampled_from(_TROUBLE), min_size=1, max_size=12).map("".join),
 ).map(_held)
 

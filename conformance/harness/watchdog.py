@@ -71,7 +71,20 @@ class Watchdog:
         self._loop.close()
 
     def _wait_for(self, task: asyncio.Task[Any], seconds: float) -> bool:
-        self._loop.run_until_complete(asyncio.wait([task], timeout=seconds))
+        """As `asyncio.wait`, without the second task that each step of a trial would cost."""
+        woken = self._loop.create_future()
+
+        def wake(*_: object) -> None:
+            if not woken.done():
+                woken.set_result(None)
+
+        timer = self._loop.call_later(seconds, wake)
+        task.add_done_callback(wake)
+        try:
+            self._loop.run_until_complete(woken)
+        finally:
+            timer.cancel()
+            task.remove_done_callback(wake)
         return task.done()
 
     def _abandon(self, task: asyncio.Task[Any], log: CallLog) -> None:

@@ -94,7 +94,9 @@ class Watched:
         self.raw = raw
         self.events = _WatchedEvents(self)
         self.may_hold_real_data = False
-        self._log, self._claimed, self._label = log, claimed, label
+        self._log, self._label = log, label
+        flags = METHOD_FLAGS | ARGUMENT_FLAGS
+        self._barred = {name: flag for name, flag in flags.items() if flag not in claimed}
 
     def capabilities(self) -> Any:
         return self._call_plain("capabilities")
@@ -105,7 +107,8 @@ class Watched:
     def __getattr__(self, method: str) -> Callable[..., Coroutine[Any, Any, Any]]:
         if method not in RETURN_TYPES:
             raise AttributeError(method)
-        return partial(self.call, method)
+        bound = vars(self)[method] = partial(self.call, method)
+        return bound
 
     async def call(self, method: str, /, *args: object, **kwargs: object) -> Any:
         """Call a method by its name, such as `get_task` or `events.list`."""
@@ -133,9 +136,9 @@ class Watched:
         return found
 
     def _check_allowed(self, method: str, kwargs: dict[str, object]) -> None:
-        for flag in (METHOD_FLAGS.get(method), *map(ARGUMENT_FLAGS.get, kwargs)):
-            if flag is not None and flag not in self._claimed:
-                raise KitError(f"a rule's call of {method} needs {flag}, which is not claimed")
+        if method in self._barred or not self._barred.keys().isdisjoint(kwargs):
+            flag = next(filter(None, map(self._barred.get, (method, *kwargs))))
+            raise KitError(f"a rule's call of {method} needs {flag}, which is not claimed")
         if self.may_hold_real_data and method in _STORE_WIDE_DELETES:
             cause = "`get_conversations` fails on a new store"
             raise RuleFailure(

@@ -162,22 +162,31 @@ class Workers:
         self._spec, self._directory = spec, os.getcwd()
         self._crew: list[Worker] = []
         self._single_use: list[Worker] = []
+        self._spare: Worker | None = None
 
     def crew(self) -> list[Worker]:
         while len(self._crew) < CREW:
-            self._crew.append(Worker(self._spec, self._directory, {}))
+            self._crew.append(self._start())
         return list(self._crew)
 
     def fresh(self, **environment: str) -> Worker:
         """A process for this trial alone: to kill, or to give another environment."""
-        self._single_use.append(Worker(self._spec, self._directory, environment))
+        if environment:
+            self._single_use.append(Worker(self._spec, self._directory, environment))
+        else:
+            self._single_use.append(self._start())
+            self._spare = self._start()  # The next one starts up while this one is in use.
         return self._single_use[-1]
+
+    def _start(self) -> Worker:
+        spare, self._spare = self._spare, None
+        return spare or Worker(self._spec, self._directory, {})
 
     def end_single_use(self) -> None:
         while self._single_use:
             self._single_use.pop().end()
 
     def end_all(self) -> None:
-        self._single_use += self._crew
-        self._crew = []
+        self._single_use += filter(None, [*self._crew, self._spare])
+        self._crew, self._spare = [], None
         self.end_single_use()

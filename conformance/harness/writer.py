@@ -1,12 +1,12 @@
 """One way to write a record, with every way to read it back, and the checks that follow."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
-from copy import deepcopy
 from datetime import datetime
 from typing import Any, ClassVar, Self, TypeAlias, TypeVar
 
 from msgspec.structs import replace
 
+from conformance.harness.copying import copied
 from conformance.harness.fields import Field
 from conformance.harness.invocations import Invocation
 from conformance.harness.showing import show
@@ -98,7 +98,7 @@ class Writer:
         self, values: Values, expected: Values | None = None, *, every_read: bool = True
     ) -> None:
         """The write succeeds, and it and every read give `expected`: by default, the values."""
-        written = await self.write(deepcopy(values))
+        written = await self.write(copied(values))
         record = self.check_returned(written, values, expected)
         await self.check_reads(record, values, every_read=every_read)
 
@@ -112,7 +112,7 @@ class Writer:
     ) -> None:
         before = await self._before_a_refusal()
         try:
-            written = await self._send(deepcopy(values))
+            written = await self._send(copied(values))
         except Exception as raised:
             what = f"{self._describe(values)}, which may be held or refused"
             await self.t.raises(error, _raising(raised), what)
@@ -153,7 +153,7 @@ class Writer:
             return known
         await self.prepare()
         self.t.clock.advance(ms=1)  # So that a touched `updated_at` shows.
-        return deepcopy(await self.surroundings())
+        return copied(await self.surroundings())
 
     async def _check_unchanged(self, before: dict[str, Any], refused: str) -> None:
         for call, seen in (await self.surroundings()).items():

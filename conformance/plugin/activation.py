@@ -14,6 +14,8 @@ from conformance.plugin.selection import take_typed_ids
 from conformance.plugin.threads import ThreadGuard
 from conformance.servers import shared_run
 
+_ALLOCATIONS_PER_COLLECTION = 20_000
+
 
 def activate(config: pytest.Config) -> None:
     options = read_options(config)
@@ -35,6 +37,8 @@ def activate(config: pytest.Config) -> None:
     # Rules make much garbage, and each full collection would walk all that is loaded by now.
     gc.freeze()
     resources.callback(gc.unfreeze)
+    resources.callback(gc.set_threshold, *gc.get_threshold())
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
 
 
 def _make_project_importable(config: pytest.Config) -> None:

@@ -129,7 +129,7 @@ class Judge:
         if self._unfinished or self._problems or report.stale_known_failures:
             return False
         effort = self._options.settings.effort
-        due = {case.id for case in all_cases() if case.rule.effort <= effort}
+        due = {case.id for case in all_cases() if case.runs_at(effort)}
         return all(
             provider.verdict != "does-not-conform"
             and not provider.cases("inconclusive", "skipped")

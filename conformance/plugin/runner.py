@@ -59,7 +59,7 @@ class Runner:
             case
             for case in all_cases()
             if (not typed_ids or any(typed.selects(provider, case) for typed in typed_ids))
-            and (case.rule.effort <= effort or any(_names(t, case) for t in typed_ids))
+            and (case.runs_at(effort) or any(_names(t, case) for t in typed_ids))
         ]
 
     def run(self, provider: str, case: Case) -> CaseReport:

@@ -1,12 +1,12 @@
 """Nothing that a caller holds is shared with the store, or with another caller."""
 
-from copy import deepcopy
 from math import nan
 from typing import Any
 
 from msgspec import Struct
 
 from conformance.harness import Trial, rule, samples, show
+from conformance.harness.copying import copied
 from conformance.harness.fields import Json, Time
 from conformance.harness.invocations import AREAS, Area, valid_calls_on
 from conformance.harness.writer import Writer
@@ -51,7 +51,7 @@ async def arguments(t: Trial, way: type[Writer]) -> None:
     writer = await way.open(t)
     unruly = {1: [nan, UNSET, (), samples.SOME_TIME], "gone": UNSET, "$a.b": "\x00"}
     uncut = samples.SOME_TIME.replace(microsecond=1)
-    to_convert = {field.name: field.around(deepcopy(unruly)) for field in way.fields_of(Json)}
+    to_convert = {field.name: field.around(copied(unruly)) for field in way.fields_of(Json)}
     to_convert |= {field.name: uncut for field in way.fields_of(Time) if t.claims(*field.needs)}
     empty = {field.name: field.container() for field in way.fields_of(Json)}
     for values in (to_convert, _nested_values(way), empty):
@@ -60,7 +60,7 @@ async def arguments(t: Trial, way: type[Writer]) -> None:
         before = repr(call)
         written = writer.record_in(await call.on(t.provider))
         t.same(repr(call), before, f"{way.label} changed its arguments")
-        expected = deepcopy(written)
+        expected = copied(written)
         t.remark("the caller changes the arguments in place")
         for argument in (*call.positional.values(), *call.named.values()):
             _scribble(argument)
@@ -82,8 +82,8 @@ async def results(t: Trial, way: type[Writer]) -> None:
     deep copy from every method, and never one shared `{}`."""
     writer = await way.open(t)
     for values in ({}, _nested_values(way), {}):
-        written = await writer.write(deepcopy(values))
-        expected = deepcopy(writer.check_returned(written, values))
+        written = await writer.write(copied(values))
+        expected = copied(writer.check_returned(written, values))
         if _SCRIBBLE in repr(expected):
             t.fail(f"{way.label} returned a changed default", expected="{}", actual=show(expected))
         changed = way.label
@@ -117,7 +117,7 @@ async def every_call(t: Trial, area: Area) -> None:
         before = repr(call)
         returned = await call.on(t.provider)
         t.same(repr(call), before, f"{call.method} changed its arguments")
-        expected = deepcopy(returned)
+        expected = copied(returned)
         if call.method.startswith("update"):  # Its result has fields that it was not given.
             what = f"the caller changed what {call.method} returned"
             async with samples.changing_nothing(t, ids, what):

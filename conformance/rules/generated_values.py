@@ -1,12 +1,12 @@
 """Round trips of generated JSON, text, times and bytes through every field."""
 
 from collections.abc import Callable, Coroutine
-from copy import deepcopy
 from functools import partial
 from typing import Any, TypeAlias
 
 from conformance.harness import Effort, Lab, RuleFailure, Trial, rule, samples
 from conformance.harness.clock import cut
+from conformance.harness.copying import copied
 from conformance.harness.fields import Field, Json, Text, Time
 from conformance.harness.transcripts import Transcript
 from conformance.harness.writer import Writer
@@ -32,7 +32,7 @@ async def _through_one_field(
 ) -> None:
     given, expected = _written_and_read(field, value)
     writer = await way.open(t)
-    written = await writer.write({field.name: deepcopy(given)})
+    written = await writer.write({field.name: copied(given)})
     transcript.same(written, expected, f"{field.name} from {way.label}", field=field.name)
     async for call, read in writer.reads(written):
         what = f"{field.name} from {call}, after {way.label}"

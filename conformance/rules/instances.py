@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable, Callable
 from datetime import timedelta
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -26,7 +25,8 @@ from conformance.interface import EventSummary, LeaseAttempt, NewEvent, NotFound
 )
 async def shared_reads(t: Trial, writes: Writes) -> None:
     """An object answers from its own cache or count, holds a read transaction open, or puts a write
-    off. Nothing that another object can change may be remembered between calls."""
+    off. Nothing that another object can change may be remembered between calls. If the second
+    object finds nothing at all, the factory does not derive its place from the store."""
     reader, writer = t.provider, await t.another()
     family = await samples.family(t)
     await read_everything(t, reader, family)
@@ -110,49 +110,6 @@ async def shared_deletes(t: Trial) -> None:
     t.same(await p.get_task_result(family.task), None, "a result after another object's delete")
     if t.counts_contents:
         t.same(await t.count_contents(), 0, "the contents held after another object's delete")
-
-
-@rule(
-    "concurrency.shared-order",
-    """Records from several objects have ids of their own and are listed together by time. Those
-    with equal times may come in any order, but in the same one on every read, through any object,
-    by offset or by cursor, and "desc" is its exact reverse.""",
-    needs="multi_instance",
-    example="await p.get_messages(c.id) == await other.get_messages(c.id)  # True",
-)
-async def shared_order(t: Trial) -> None:
-    """A counter in each object gives two records the same id or the same place among ties. Break
-    ties with something unique in the store."""
-    p, other = providers = await t.instances(2)
-    home = (await samples.conversation(p, agent_id="home")).id
-    lists: dict[str, tuple[Any, dict[str, str]]] = {
-        "get_conversations": (samples.conversation, {"agent_id": "agent"}),
-        "get_tasks": (samples.task, {}),
-        "get_messages": (samples.message, {"conversation_id": home}),
-    }
-    if t.claims("file_index"):
-        lists["list_files"] = (samples.file, {"conversation_id": home})
-    for method, (create, scope) in lists.items():
-        made = []
-        for n, ms in enumerate((1, 0, 0, 0, 0, 0, 1, 1)):
-            t.clock.advance(ms=ms)
-            made.append((await create(providers[n % 2], **scope)).id)
-        args, filters = ([home], {}) if "conversation_id" in scope else ([], scope)
-        ids = [each.id for each in (await p.call(method, *args, **filters, order="asc")).data]
-        t.same(len(set(made)), 8, f"how many ids two objects gave eight records for {method}")
-        t.same(sorted(ids[:6]) + ids[6:], sorted(made[:6]) + made[6:], f"{method}, ties sorted")
-        for order, expected in (("asc", ids), ("desc", ids[::-1])):
-            walked = []
-            for offset in range(0, 8, 2):
-                page = await other.call(
-                    method, *args, **filters, order=order, limit=2, offset=offset
-                )
-                walked += [each.id for each in page.data]
-            t.same(walked, expected, f"{method}, {order}, walked through the other object")
-        for place, id in enumerate(ids if method == "get_messages" else []):
-            for side, expected in (("before", ids[:place]), ("after", ids[place + 1 :])):
-                page = await other.get_messages(home, **{side: id})
-                t.same([each.id for each in page.data], expected, f"the messages {side} a tie")
 
 
 @rule(

@@ -75,6 +75,7 @@ def capabilities_stable(lab: Lab) -> None:
     It needs no base class, and may leave out the methods, arguments and fields of other flags.""",
     example="p.capabilities().leases and p.acquire_lease  # claimed, so it is there",
     cases=AREAS,
+    all_at_quick=True,
 )
 async def methods(t: Trial, area: Area) -> None:
     """Implement the missing methods, or stop claiming the capability that they belong to."""

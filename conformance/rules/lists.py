@@ -127,24 +127,35 @@ async def ties(t: Trial, kind: type[Listing]) -> None:
 
 @rule(
     "lists.ties-across-objects",
-    """Ties written through different provider objects may come in any order, but in the same one on
-    every read, through every object, and reversed for `desc`.""",
+    """Records from several provider objects have ids of their own and are listed together by time.
+    Those with equal times may come in any order, but in the same one on every read, through every
+    object, by offset or by cursor, and reversed for `desc`.""",
     needs="multi_instance",
     example="await p.get_tasks() == await other.get_tasks()  # True",
     cases=LISTINGS,
     effort=Effort.STANDARD,
 )
 async def ties_across_objects(t: Trial, kind: type[Listing]) -> None:
-    """A counter per object or process repeats. Add something unique, such as the id, to the
-    sort."""
+    """A counter in each object gives two records the same id or the same place among ties. Break
+    ties with something unique in the store."""
     listing, (first, *others) = await kind.open(t), await t.instances(3)
     ids = [await listing.add(p) for _ in range(4) for p in (first, *others)]
+    for p in (others[0], first):
+        t.clock.advance(ms=1)
+        ids.append(await listing.add(p))
+    t.same(len(set(ids)), 14, f"how many ids three objects gave 14 rows of {kind.method}")
     order = (await listing.page(order="asc")).data
-    t.same(sorted(order), list(range(1, 13)), f"the rows of {kind.method}, sorted")
+    t.same(sorted(order[:12]) + order[12:], list(range(1, 15)), f"{kind.method}, ties sorted")
     await listing.touch(ids[order[0] - 1])
     for t.provider in (first, *others):
         await listing.check_both_ways(order, "unlike an earlier read")
         await listing.check_both_ways(order, "unlike an earlier read", limit=5, offset=4)
+    for offset in range(0, len(order), 2):
+        await listing.check_both_ways(order, "unlike an earlier read", limit=2, offset=offset)
+    for place, number in enumerate(order if kind is Messages else []):
+        for side, rows in (("before", order[:place]), ("after", order[place + 1 :])):
+            page = await listing.page(**{side: ids[number - 1]})
+            t.same(page.data, rows, f"the messages {side} row {number}, among those of 3 objects")
 
 
 @rule(

@@ -1,7 +1,6 @@
 """A list gives the same whole records whichever of its options are used."""
 
 from collections.abc import Awaitable, Callable, Iterator
-from copy import deepcopy
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
@@ -11,6 +10,7 @@ from typing import Any, TypeAlias
 from msgspec.structs import replace
 
 from conformance.harness import Trial, awkward, fields, rule, samples, show
+from conformance.harness.copying import copied
 from conformance.harness.flags import ARGUMENT_FLAGS
 
 _Options: TypeAlias = dict[str, Any]
@@ -28,7 +28,7 @@ async def _three(
     for _ in range(3):
         t.clock.advance(ms=7)
         given = awkward.values_for(field for field in table if t.claims(*field.needs))
-        records.append(replace(await create(**deepcopy(given)), **given))
+        records.append(replace(await create(**copied(given)), **given))
     return records
 
 
@@ -131,10 +131,10 @@ async def whole_records(t: Trial, case: _List) -> None:
     """One option has a query of its own, which leaves out a column or does not decode one. Turn
     rows into records in one place."""
     records, parent, options = await case.arrange(t)
-    written = {getattr(each, case.identity): deepcopy(each) for each in records}
+    written = {getattr(each, case.identity): copied(each) for each in records}
     for given in case.choices(options):
         what = f"{case.method}({', '.join(f'{k}={show(v, 60)}' for k, v in given.items())})"
-        listed = case.records_in(await t.provider.call(case.method, *parent, **deepcopy(given)))
+        listed = case.records_in(await t.provider.call(case.method, *parent, **copied(given)))
         if not listed:
             t.fail(f"{what} leaves out records that match", expected="one or more", actual="none")
         for record in listed:

@@ -1,8 +1,7 @@
 """Awkward values as the database holds them, and not as one provider object remembers them."""
 
-from copy import deepcopy
-
 from conformance.harness import Effort, Trial, awkward, rule
+from conformance.harness.copying import copied
 from conformance.harness.writer import Writer
 from conformance.harness.writers import WRITERS
 
@@ -22,7 +21,7 @@ async def every_field(t: Trial, way: type[Writer]) -> None:
     """A cache hid what storing does to the value. Compare the encoding with the decoding."""
     writer = await way.open(t)
     values = awkward.values_for(field for field in way.fields if t.claims(*field.needs))
-    record = deepcopy(writer.check_returned(await writer.write(deepcopy(values)), values))
+    record = copied(writer.check_returned(await writer.write(copied(values)), values))
     await t.restart()
     async for call, read in writer.reads(record):
         t.same(read, record, f"{call} after a restart, of what {way.label} wrote")

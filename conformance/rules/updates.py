@@ -1,7 +1,6 @@
 """An update replaces the fields that it is given, and leaves all else alone."""
 
 from collections.abc import Awaitable, Callable
-from copy import deepcopy
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
@@ -10,6 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from conformance.harness import Trial, awkward, fields, rule, samples, show
+from conformance.harness.copying import copied
 from conformance.harness.invocations import Invocation, valid_calls_on
 from conformance.harness.readings import read_family
 from conformance.harness.writer import Values
@@ -39,7 +39,7 @@ class _Subject:
 
     def __init__(self, t: Trial, updater: _Updater, records: list[Any]) -> None:
         self._t, self._method, self._getter = t, updater.method, updater.getter
-        self._before, self._expected, self._after = deepcopy(records)
+        self._before, self._expected, self._after = copied(records)
         self.changes, self.clears = self._claimed(updater.changes), self._claimed(updater.clears)
 
     @classmethod
@@ -62,7 +62,7 @@ class _Subject:
             positional["version"] = old.version
         self._expected = replace(old, **(given if stored is None else stored), **stamps)
         what = f"{self._method} with {show(given, 200) if given else 'no field'}"
-        returned = await Invocation(self._method, positional, deepcopy(given)).on(t.provider)
+        returned = await Invocation(self._method, positional, copied(given)).on(t.provider)
         t.same(returned, self._expected, f"what {what} returned")
         get = self._getter
         t.same(await t.provider.call(get, old.id), self._expected, f"{get} after {what}")
@@ -75,7 +75,7 @@ class _Subject:
 
 async def _three_full(create: Callable[..., Awaitable[Any]], table: fields.Fields) -> list[Any]:
     given = awkward.values_for(table)
-    return [replace(await create(**deepcopy(given)), **given) for _ in range(3)]
+    return [replace(await create(**copied(given)), **given) for _ in range(3)]
 
 
 async def _conversations(t: Trial, is_full: bool) -> list[Any]:

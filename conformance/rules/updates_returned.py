@@ -29,6 +29,7 @@ def _good_values(t: Trial, way: type[Writer], mark: str) -> dict[str, Any]:
     example="""c = await p.create_conversation(agent_id="a", title="t")
     c == await p.get_conversation(c.id)  # True""",
     cases=WRITERS,
+    all_at_quick=True,
 )
 async def returns_what_is_read(t: Trial, way: type[Writer]) -> None:
     """A column is missing or swapped in one query, or the write returns its arguments instead of

@@ -5,6 +5,7 @@ No provider is involved yet, so random ids and flaky answers cannot confuse Hypo
 
 from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
+from functools import cache
 from typing import Any
 
 from hypothesis import strategies as st
@@ -143,4 +144,10 @@ class Machine(RuleBasedStateMachine):
         return choices(self._model) if callable(choices) else choices
 
     def _choose(self, values: Sequence[Any]) -> Any:
-        return values[self._data.draw(st.sampled_from(range(len(values))))]
+        return values[self._data.draw(_index_below(len(values)))]
+
+
+@cache
+def _index_below(count: int) -> st.SearchStrategy[int]:
+    """Hypothesis takes longer to inspect a new strategy than to draw from it."""
+    return st.sampled_from(range(count))

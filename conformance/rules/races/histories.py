@@ -1,11 +1,11 @@
 """Short concurrent histories, checked for linearizability."""
 
 from collections.abc import Callable, Sequence
-from copy import deepcopy
 from datetime import timedelta
 from typing import NamedTuple
 
 from conformance.harness import Provider, Trial, rule, samples
+from conformance.harness.copying import copied
 from conformance.harness.races import Race
 from conformance.harness.requests import Exchange, Request, request
 from conformance.harness.sequential import (
@@ -165,7 +165,7 @@ async def conversation_history(t: Trial) -> None:
         return t.random.choice(calls)
 
     for providers in race.rounds():
-        created = deepcopy(await samples.conversation(t.provider))
+        created = copied(await samples.conversation(t.provider))
         ids.append(created.id)
         reads = [request("get_conversation", created.id)]
         history = await _history(race, providers, _random_scripts(draw), reads)
@@ -195,7 +195,7 @@ async def conversation_pairs(t: Trial, beside: _Rival) -> None:
     lock that the other takes. Make each update one write."""
     race = await Race.among(t, 2)
     for providers in race.rounds():
-        created = deepcopy(await samples.conversation(t.provider))
+        created = copied(await samples.conversation(t.provider))
         read = rival = request("get_conversation", created.id)
         if beside.needs:
             rival = request("update_conversation_if", created.id, 0, state={"note": "conditional"})

@@ -108,11 +108,8 @@ async def returned_writes_survive(t: Trial) -> None:
     # multi_instance, processes.writes-are-seen shows that without a process for each.
     is_covered = t.claims("multi_instance") and t.settings.effort < Effort.THOROUGH
     batches = [kinds[::-1]] if is_covered else [[kind] for kind in kinds]
-    workers = [t.workers.fresh()]
     for batch in batches:
-        worker = workers.pop()
-        if batch is not batches[-1]:
-            workers.append(t.workers.fresh())  # It starts up meanwhile.
+        worker = t.workers.fresh()
         writes = [await kind.stage(t) for kind in batch]
         remote = await _doomed(t, worker)
         for write in writes:
@@ -228,11 +225,8 @@ async def killed_midway(t: Trial, kind: Kind) -> None:
     """Each statement commits by itself, or a file is written in place. Use one transaction, or
     write the content in full before the record that points to it."""
     kills = t.scaled(1, 2 if t.claims("multi_instance") else 6, 20)
-    workers = [t.workers.fresh()]
     for kill in range(kills):
-        worker = workers.pop()
-        if kill + 1 < kills:
-            workers.append(t.workers.fresh())  # It starts up meanwhile.
+        worker = t.workers.fresh()
         *rehearsals, last = [await kind.stage(t) for _ in range(3)]
         remote = await _doomed(t, worker)
         timed = [await _send(t, remote, write, Manner()) for write in rehearsals]

@@ -7,30 +7,6 @@ from conformance.harness.remote import Starter, opening_patience, providers_in
 from conformance.harness.staged_deletes import claimed_kinds
 
 
-async def _check_writes_are_seen(t: Trial, writer: Provider, where: str) -> None:
-    for kind in claimed_kinds(t).values():
-        write = await kind.stage(t)  # Which reads it all first, and so fills any cache.
-        write.result = await write.request.send(writer)
-        what = f"reads straight after {write.request.method} returned in {where}"
-        t.same(await write.look(t.provider), write.after, what)
-
-
-@rule(
-    "concurrency.writes-are-seen",
-    """Each write and delete that has returned through one provider object is seen at once through
-    another on the same store, even by one that has read the same records before.""",
-    needs="multi_instance",
-    example="""
-        await other.update_conversation(id, title="new")
-        (await p.get_conversation(id)).title  # "new"
-    """,
-)
-async def objects_see_writes(t: Trial) -> None:
-    """The reader answers from a cache of its own, or the writer has not committed. If the second
-    object finds nothing at all, the factory does not derive its place from the store."""
-    await _check_writes_are_seen(t, await t.another(), "another provider object")
-
-
 @rule(
     "processes.writes-are-seen",
     """Each write and delete that has returned in one process is seen at once in another, even by
@@ -46,7 +22,11 @@ async def processes_see_writes(t: Trial) -> None:
     """Data or a cache lives in a module's or a class's variable, or the write has not committed.
     The factory must find its data from `store.name`, `store.directory` and the environment."""
     (writer,) = await providers_in(t, t.workers.crew()[:1])
-    await _check_writes_are_seen(t, writer, "another process")
+    for kind in claimed_kinds(t).values():
+        write = await kind.stage(t)  # Which reads it all first, and so fills any cache.
+        write.result = await write.request.send(writer)
+        what = f"reads straight after {write.request.method} returned in another process"
+        t.same(await write.look(t.provider), write.after, what)
 
 
 @rule(

@@ -1,7 +1,6 @@
 """Several callers writing at once: nothing is lost, and each gets its own result."""
 
 from collections.abc import Awaitable, Callable
-from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +8,7 @@ from msgspec.structs import replace
 
 from conformance.harness import Provider, Trial, rule, samples, show
 from conformance.harness.contests import changes_for, judge_writers, write_at
+from conformance.harness.copying import copied
 from conformance.harness.races import CROWD, Contender, Race
 from conformance.interface import NewEvent
 
@@ -45,7 +45,7 @@ async def one_writer_wins(t: Trial, race_type: type[Race] = Race) -> None:
     """The version is compared in one step and written in another. Make it part of the write's
     condition, as in UPDATE ... WHERE id = ? AND version = ?."""
     race = await race_type.among(t, CROWD)
-    created = deepcopy(await samples.conversation(t.provider))
+    created = copied(await samples.conversation(t.provider))
     for version, providers in enumerate(race.rounds()):
         calls = [write_at(created.id, version, n).send(p) for n, p in enumerate(providers)]
         expected = judge_writers(t, created, version, await race.run(*calls))
@@ -69,7 +69,7 @@ async def own_update(t: Trial, kind: str, race_type: type[Race] = Race) -> None:
     from an earlier read. Have the write itself return the row (RETURNING, find_one_and_update)
     and add to the version in place."""
     race = await race_type.among(t, CROWD)
-    created = deepcopy(await _CREATE[kind](t.provider))
+    created = copied(await _CREATE[kind](t.provider))
     has_version = kind == "conversation" and t.claims("atomic_update")
     for providers in race.rounds():
         first = (race.number - 1) * CROWD + 1
@@ -119,13 +119,13 @@ async def different_fields(t: Trial, kind: str, race_type: type[Race] = Race) ->
     that were given."""
     fields = list(changes_for(t, kind, 0))
     race = await race_type.among(t, len(fields))
-    created = deepcopy(await _CREATE[kind](t.provider))
+    created = copied(await _CREATE[kind](t.provider))
     for providers in race.rounds():
         changes = changes_for(t, kind, race.number)
         fields = fields[1:] + fields[:1] if len(fields) > 3 else fields
         results = await race.run(
             *(
-                p.call(f"update_{kind}", created.id, **{field: deepcopy(changes[field])})
+                p.call(f"update_{kind}", created.id, **{field: copied(changes[field])})
                 for p, field in zip(providers, fields, strict=True)
             )
         )
@@ -187,7 +187,7 @@ async def child_beside_update(t: Trial, child: _Child) -> None:
     kind = child.parent
     race = await Race.among(t, 2)
     for p, q in race.rounds():
-        created = deepcopy(await _CREATE[kind](p))
+        created = copied(await _CREATE[kind](p))
         now = t.clock.advance(ms=1)
         update = p.call(f"update_{kind}", created.id, **changes_for(t, kind, 1))
         _, written = await race.run(update, child.write(q, created.id))

@@ -20,7 +20,6 @@ _process_locks = defaultdict(asyncio.Lock)  # By store name.
 @fault(
     Kind.LOCAL_LOCK,
     "concurrency.shared-reads",
-    "concurrency.writes-are-seen",
     "processes.writes-are-seen",
 )
 class TaskCachedPerObject(SQLite):
@@ -109,7 +108,7 @@ class RememberedTaskWrittenBack(SQLite):
         return task
 
 
-@fault(Kind.TIES, "lists.ties-across-objects", "concurrency.shared-order")
+@fault(Kind.TIES, "lists.ties-across-objects")
 class OwnTiesFirst(SQLite):
     """Ties are broken by a counter in the object, which has no number for others' messages."""
 
