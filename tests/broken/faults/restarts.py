@@ -1,9 +1,11 @@
 """Mistakes on a SQLite file, most of which show only after a restart or a kill."""
 
 import json
+import os
 import sqlite3
 from contextlib import closing
 from datetime import UTC
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -92,7 +94,7 @@ class ForeignKeysOnlyAtCreation(SQLite):
     """`PRAGMA foreign_keys` is part of the script that creates the tables."""
 
     async def _open(self):
-        existed = (self.store.directory / "storage.db").exists()
+        existed = os.path.exists(self._filename)
         await super()._open()
         if existed:
             await self._database.writer.run(
