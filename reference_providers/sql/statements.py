@@ -41,6 +41,7 @@ EXPIRED_LEASES = f"""
     SELECT {LEASE} FROM {{leases}} WHERE substr(key, 1, length($1)) = $1 AND expires_at <= $2
     ORDER BY expires_at LIMIT $3"""
 
+_PARENT_IDS = ("conversation_id", "message_id", "task_id")
 _NARROWEST_FIRST = ("conversation_id", "user_id", "status", "agent_id")
 
 
@@ -67,18 +68,22 @@ class Listing(NamedTuple):
     """A whole statement, with the same arguments but for those two."""
 
 
-def placeholders(mapping: Mapping[Any]) -> str:
-    return ", ".join(f"${number}" for number in range(1, len(mapping.fields) + 1))
-
-
 @cache
 def insert(mapping: Mapping[Any]) -> str:
-    return f"INSERT INTO {{{mapping.table}}} ({mapping.columns}) VALUES ({placeholders(mapping)})"
+    values = ", ".join(f"${number}" for number in range(1, len(mapping.fields) + 1))
+    return f"INSERT INTO {{{mapping.table}}} ({mapping.columns}) VALUES ({values})"
 
 
 def insert_if(mapping: Mapping[Any], source: str) -> str:
-    """Insert a record once for each row of `source`, a FROM or WHERE clause."""
-    values = placeholders(mapping)
+    """Insert a record if `source`, a FROM or WHERE clause, finds its parents.
+
+    A parent's id goes through a subquery. Otherwise PostgreSQL may fit it to its column while
+    planning, and refuse as too long an id that is merely unknown.
+    """
+    values = ", ".join(
+        f"(SELECT CAST(${number} AS VARCHAR))" if name in _PARENT_IDS else f"${number}"
+        for number, name in enumerate(mapping.fields, 1)
+    )
     return f"INSERT INTO {{{mapping.table}}} ({mapping.columns}) SELECT {values} {source}"
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from ci.support.pgbouncer import LocalPgBouncer
 from ci.support.programs import require_from_debian
-from conformance import NewEvent, StorageLimitError, UnavailableError
+from conformance import NewEvent, NotFoundError, StorageLimitError, UnavailableError
 from reference_providers.postgres import pool, watchdog
 from reference_providers.postgres import provider as provider_module
 from tests.outages.proxy import Proxy
@@ -58,6 +58,19 @@ async def test_clients_that_share_pgbouncers_backends_do_not_collide(postgres, p
             await postgres.connection.fetchval("SHOW jit")
         ]
     assert await postgres.count("file_contents") == 0
+
+
+async def test_a_parent_id_too_long_for_its_column_is_just_unknown(postgres, url):
+    long = "x" * 65
+    async with postgres.provider(url) as provider:
+        for write in (
+            provider.create_message(conversation_id=long, role="user", content=""),
+            provider.save_file(name="f", mime_type="a/b", content=b"", conversation_id=long),
+            provider.create_task_result(task_id=long, content=""),
+            provider.events.append(long, [NewEvent(type="t")]),
+        ):
+            with pytest.raises(NotFoundError):
+                await write
 
 
 async def test_a_slow_call_is_not_cut_while_the_server_works_on_it(postgres, url, monkeypatch):
