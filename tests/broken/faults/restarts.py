@@ -5,7 +5,6 @@ import os
 import sqlite3
 from contextlib import closing
 from datetime import UTC
-from pathlib import Path
 
 from msgspec.structs import replace
 
