@@ -70,7 +70,7 @@ def bytes_of(size: int) -> bytes:
 
 
 def ascii_of(size: int) -> str:
-    return _repeated(Random(0).randbytes(2000).hex()[:3989], size)
+    return _repeated(text_of(3989), size)
 
 
 def _repeated(block: AnyStr, size: int) -> AnyStr:

@@ -126,6 +126,11 @@ class CallLog:
             if isinstance(entry, Call):
                 entry.record()
 
+    def forget(self) -> None:
+        """Free the calls' values now: they may be large, and a cycle holds them."""
+        self.recent.clear()
+        self.raised.clear()
+
     def raiser_of(self, error: BaseException) -> Call | None:
         return next((call for call in self.raised if call.error is error), None)
 

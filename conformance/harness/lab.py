@@ -182,6 +182,7 @@ class Lab:
         finally:
             self.workers.end_single_use()
             open_store.remove_directory()
+            log.forget()
         return failures[0] if failures else None
 
 

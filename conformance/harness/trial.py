@@ -1,7 +1,7 @@
 """What a rule works with: a connected provider on a new store, the clock, and the checks."""
 
 import asyncio
-from collections.abc import Awaitable, Coroutine, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from random import Random
 from typing import Any, NoReturn, TypeVar
@@ -149,10 +149,14 @@ class Trial:
             self.fail(f"wrong value{where}: {what}", expected=found.expected, actual=found.actual)
 
     async def raises(
-        self, kinds: type[E] | tuple[type[E], ...], call: Awaitable[object], what: str
+        self,
+        kinds: type[E] | tuple[type[E], ...],
+        call: Awaitable[object],
+        what: str | Callable[[], str],
     ) -> E:
         """Await a call that must raise one of these errors. `what` names the bad input."""
         names = " or ".join(k.__name__ for k in (kinds if isinstance(kinds, tuple) else (kinds,)))
+        describe = what if callable(what) else lambda: what
         try:
             result = await call
         except kinds as error:
@@ -161,9 +165,11 @@ class Trial:
             if isinstance(error, NotImplementedError) or self.log.raiser_of(error) is None:
                 raise
             raise RuleFailure(
-                f"wrong error for {what}",
+                f"wrong error for {describe()}",
                 expected=f"conformance.{names}",
                 actual=show_error(error),
                 traceback=provider_traceback(error),
             ) from None
-        self.fail(f"no error for {what}", expected=names, actual=f"it returned {show(result)}")
+        self.fail(
+            f"no error for {describe()}", expected=names, actual=f"it returned {show(result)}"
+        )

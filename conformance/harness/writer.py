@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from datetime import datetime
+from functools import partial
 from typing import Any, ClassVar, Self, TypeAlias, TypeVar
 
 from msgspec.structs import replace
@@ -114,9 +115,9 @@ class Writer:
         try:
             written = await self._send(copied(values))
         except Exception as raised:
-            what = f"{self._describe(values)}, which may be held or refused"
-            await self.t.raises(error, _raising(raised), what)
-            await self._check_unchanged(before, self._describe(values))
+            write = self._describe(values)
+            await self.t.raises(error, _raising(raised), f"{write}, which may be held or refused")
+            await self._check_unchanged(before, write)
         else:
             record = self.check_returned(written, values, expected)
             await self.check_reads(record, values, every_read=every_read)
@@ -126,7 +127,7 @@ class Writer:
     ) -> None:
         before = await self._before_a_refusal()
         for values in attempts:
-            await self.t.raises(error, self._send(values), self._describe(values))
+            await self.t.raises(error, self._send(values), partial(self._describe, values))
         await self._check_unchanged(before, self.label)
 
     def check_returned(self, written: Any, values: Values, expected: Values | None = None) -> Any:
