@@ -2,6 +2,7 @@
 
 A store is a collection prefix. Prefixes are emptied and used again, because creating the
 collections is slow, and because mongod keeps the files of dropped ones open until it runs out.
+A provider on a used prefix skips the check of its indexes, and takes a used PyMongo client.
 """
 
 import atexit
@@ -16,13 +17,16 @@ from pymongo.errors import PyMongoError
 
 from conformance.interface import Store
 from reference_providers.base.configuration import missing_driver
+from reference_providers.base.spares import Spares
 from reference_providers.mongodb import layout
+from reference_providers.mongodb.connection import Connection
 from reference_providers.mongodb.options import Address
 from reference_providers.mongodb.provider import MongoDBProvider
 
 _DEFAULT_DATABASE = "conformance"
 _DROP_DEADLINE = 10.0
 _MOST_IDLE = 3
+_MOST_SPARE_CLIENTS = 4
 
 
 def factory(store: Store) -> MongoDBProvider:
@@ -43,13 +47,13 @@ class _StoreProvider(MongoDBProvider):
     """Takes its prefix when it connects, and builds its own client of either driver.
 
     Other processes have no used prefix to take, so those that race to connect first meet a new
-    one. The client is not given to it, because the kit has no hook to close one.
+    one.
     """
 
     def __init__(self, store: Store, client_class: Any) -> None:
         from conformance.servers import mongodb_url
 
-        self._store, self._client_class = store, client_class
+        self._store, self._driver = store, client_class
         self._prefixes = prefixes = _prefixes_on(mongodb_url(), os.getpid())
         super().__init__(mongodb_url(), database=prefixes.database.name)
         if prefixes.are_plenty():
@@ -58,8 +62,21 @@ class _StoreProvider(MongoDBProvider):
         store.count_contents_with(lambda: prefixes.count_contents(store))
 
     async def _open(self) -> None:
-        self._prefix = self._prefixes.claim(self._store)
+        prefixes = self._prefixes
+        self._prefix = prefixes.claim(self._store)
+        is_used = self._prefix in prefixes.indexed and not self._prefix.startswith(self._store.name)
+        self._auto_index = not is_used
+        self._shares_clients = is_used and self._driver is AsyncMongoClient
+        self._client_class = prefixes.spare_client if self._shares_clients else self._driver
         await super()._open()
+        prefixes.indexed.add(self._prefix)
+
+    async def _release(self, connection: Connection) -> None:
+        if self._shares_clients:
+            await connection.settle()
+            await self._prefixes.clients.keep(self._client)
+        else:
+            await super()._release(connection)
 
 
 class _Prefixes:
@@ -73,9 +90,15 @@ class _Prefixes:
             write_concern=WriteConcern(w=1),
         )
         self._idle: list[str] = []
+        self.indexed: set[str] = set()
+        self.clients: Spares[Any] = Spares(AsyncMongoClient.close, most=_MOST_SPARE_CLIENTS)
         # Any other server was started for the run, and is gone with its data by then.
         if os.environ.get("CONFORMANCE_MONGODB_URL"):
             atexit.register(self._drop_idle, os.getpid())
+
+    def spare_client(self, url: str, **options: Any) -> Any:
+        client = self.clients.take()
+        return AsyncMongoClient(url, **options) if client is None else client
 
     def are_plenty(self) -> bool:
         return len(self._idle) >= _MOST_IDLE
@@ -94,7 +117,11 @@ class _Prefixes:
 
     def release(self, store: Store) -> None:
         prefix = self.claim(store)
-        for name in self._collections(prefix):
+        is_filled = {
+            prefix + name: [{"$limit": 1}, {"$project": {"_id": {"$literal": prefix + name}}}]
+            for name in layout.COLLECTIONS
+        }
+        for name in self._ids_from(is_filled):
             self.database[name].delete_many({})
         self._idle.append(prefix)
 
@@ -106,9 +133,14 @@ class _Prefixes:
             (layout.GRIDFS_CHUNKS, "files_id"),
             (layout.OLD_CONTENTS, "_id"),
         ]
-        return len(
-            {key for name, by in holders for key in self.database[prefix + name].distinct(by)}
-        )
+        keys = {prefix + name: [{"$group": {"_id": f"${by}"}}] for name, by in holders}
+        return len(self._ids_from(keys))
+
+    def _ids_from(self, pipelines: dict[str, list[Any]]) -> set[Any]:
+        """Run each collection's pipeline, all in one command."""
+        (first, stages), *others = pipelines.items()
+        unions = [{"$unionWith": {"coll": name, "pipeline": each}} for name, each in others]
+        return {found["_id"] for found in self.database[first].aggregate(stages + unions)}
 
     def _collections(self, prefix: str) -> list[str]:
         names = [prefix + name for name in layout.COLLECTIONS]
