@@ -49,7 +49,7 @@ async def no_file_without_content(t: Trial) -> None:
         for n in range(count):
             await samples.file(writer, conversation_id=id, name=str(n), content=b"%d" % n * 400)
 
-    saving = t.spawn(save(t.scaled(5, 40, 100)), "writer")
+    saving = t.spawn(save(t.scaled(5, 150, 200)), "writer")
     while not saving.done():
         for newest in (await t.provider.list_files(id, order="desc", limit=1)).data:
             content = await t.provider.get_file_content(newest.id)
