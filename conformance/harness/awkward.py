@@ -74,5 +74,5 @@ def ascii_of(size: int) -> str:
 
 
 def _repeated(block: AnyStr, size: int) -> AnyStr:
-    whole, rest = divmod(size, len(block) or 1)
-    return block[:0].join([*[block] * whole, block[:rest]])
+    length = len(block) or 1
+    return block[:0].join([block] * (size // length) + [block[: size % length]])

@@ -193,6 +193,7 @@ _TURNS: dict[str, list[tuple[list[NewEvent], str | None]]] = {
         await p.events.append(c.id, [NewEvent(type="session.status_running")])  # None
     """,
     cases=_TURNS,
+    all_at_quick=True,
 )
 async def stop_reason(t: Trial, turns: list[tuple[list[NewEvent], str | None]]) -> None:
     """Find the batch's last idle or running event. There are three outcomes (set, clear and leave

@@ -32,6 +32,7 @@ async def _add_for_everyone(listing: Listing) -> str:
     newest first, and messages and files oldest first.""",
     example='await p.get_conversations(order="asc")  # oldest first',
     cases=LISTINGS,
+    all_at_quick=True,
 )
 async def by_created_at(t: Trial, kind: type[Listing]) -> None:
     """Sort by the time first, and by insertion only among equal times: clocks get set back."""
@@ -165,6 +166,7 @@ async def ties_across_objects(t: Trial, kind: type[Listing]) -> None:
     `has_more` is `offset + len(data) < total`. `limit` and `offset` are those applied.""",
     example="await p.get_tasks(limit=0)  # data=[], total=5, has_more=True",
     cases=LISTINGS,
+    all_at_quick=True,
 )
 async def pages(t: Trial, kind: type[Listing]) -> None:
     """A database may read a limit of 0 as "all", a window count is absent on an empty page, and a

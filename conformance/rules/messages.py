@@ -217,6 +217,7 @@ _MILLISECONDS = {
         f"{side}-{name}": (side, times)
         for side, (name, times) in product(_CURSORS, _MILLISECONDS.items())
     },
+    all_at_quick=True,
 )
 async def cursor(t: Trial, case: tuple[str, tuple[int, ...]]) -> None:
     """Compare the pair (`created_at`, insertion) with the cursor's, since either alone loses or

@@ -3,6 +3,7 @@
 import asyncio
 
 from conformance.harness import Effort, Lab, Provider, Trial, rule, samples
+from conformance.harness.orders import Manner
 from conformance.harness.remote import Starter, opening_patience, providers_in
 from conformance.harness.staged_deletes import claimed_kinds
 
@@ -47,6 +48,8 @@ async def no_file_without_content(t: Trial) -> None:
 
     async def save(count: int) -> None:
         for n in range(count):
+            # On a fast disk, the gap between two commits is shorter than a read.
+            writer.raw.next_manner = Manner(dawdle=0.002)
             await samples.file(writer, conversation_id=id, name=str(n), content=b"%d" % n * 400)
 
     saving = t.spawn(save(t.scaled(5, 150, 200)), "writer")
