@@ -39,11 +39,12 @@ class Mutant:
 
 def all_mutants(tree: Path) -> list[Mutant]:
     """Unlike mutmut's own runner, this keeps the mutants of constants, which hold the limits."""
+    paths = [path for folder in config().source_paths for path in (tree / folder).glob("*.py")]
+    files = sorted(path.relative_to(tree).as_posix() for path in paths)
     return [
         mutant
-        for folder in config().source_paths
-        for path in sorted((tree / folder).glob("*.py"))
-        for mutant in _mutants_of(path.relative_to(tree).as_posix(), path.read_text("utf-8"))
+        for file in filter(config().should_mutate, files)
+        for mutant in _mutants_of(file, (tree / file).read_text(encoding="utf-8"))
     ]
 
 

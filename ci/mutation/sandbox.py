@@ -26,7 +26,7 @@ _SETTINGS = Settings()
 
 
 def standard_cases() -> dict[str, Case]:
-    return {case.id: case for case in all_cases() if case.rule.effort <= _SETTINGS.effort}
+    return {case.id: case for case in all_cases() if case.runs_at(_SETTINGS.effort)}
 
 
 def preload() -> None:

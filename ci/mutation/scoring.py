@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from ci.mutation.killing import NEVER_ENDS, NEVER_STARTS
 from ci.mutation.mutants import Name
 
 REQUIRED_SCORE = 0.97
@@ -22,6 +23,8 @@ def report(killers: dict[Name, str | None], left_out: dict[Name, str]) -> bool:
     killed = len(killers) - len(survivors)
     counted = killed + len(missed)
     print(f"\nRaw score:     {killed} of {len(killers)} killed, {killed / len(killers):.1%}")
+    for fate in (NEVER_STARTS, NEVER_ENDS):
+        print(f"  killed:   {list(killers.values()).count(fate):4} {fate}")
     for group, count in groups.most_common():
         print(f"  left out: {count:4} {group}")
     print(f"Counted score: {killed} of {counted} killed, {killed / counted:.1%}")
