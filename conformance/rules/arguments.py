@@ -225,7 +225,8 @@ async def wrong_container(t: Trial, faults: _Faults) -> None:
 @rule(
     "arguments.wrong-content",
     """A message's `content` is a `str` or a list of parts, a result's is a `str`, and a file's is
-    `bytes`, `bytearray` or `memoryview`. Any other type raises `ValidationError`.""",
+    `bytes`, `bytearray` or `memoryview`. Any other type raises `ValidationError`, except that a
+    tuple of parts may be taken for a list.""",
     example='await p.save_file(name="a", mime_type="a/b", content="text")  # ValidationError',
     cases=_cases(_wrong_content),
 )

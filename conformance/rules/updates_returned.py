@@ -71,7 +71,7 @@ async def absent_values(t: Trial, way: type[Writer]) -> None:
         for empty, read in _empty_values(field):
             if way.keeps_fields:
                 await writer.write({field.name: good[field.name]})
-            is_either = field.name == "agent_id"
+            is_either = field.name == "agent_id" or (field.name, empty) == ("content", ())
             check = writer.holds_or_refuses if is_either else writer.holds
             await check({field.name: empty}, {field.name: read})
     if not way.keeps_fields:

@@ -107,6 +107,10 @@ class RefusesAll(CapableProvider):
         refuse_the_refusable(value)
         return value
 
+    def content(self, value):
+        require(not isinstance(value, tuple), "content is a str or a list")
+        return super().content(value)
+
     def keep(self, table, record, key=None):
         if stored_size(record) > GUARANTEED_BYTES:
             raise StorageLimitError("the record is too large")
