@@ -21,8 +21,9 @@ def failure_text(rule: Rule | RuleReport, case: CaseReport) -> str:
 
 
 def needs_hint(case: CaseReport) -> bool:
-    """The rule's usual cause would mislead when a method is simply not written yet."""
-    return not (case.failure and (case.failure.cause or "").endswith("is not implemented"))
+    """The rule's usual cause would mislead for a method not written yet, or a failed clean-up."""
+    cause = (case.failure and case.failure.cause) or ""
+    return not (cause.endswith("is not implemented") or cause.startswith("`on_drop`"))
 
 
 def paragraph(text: str, margin: str = "") -> str:

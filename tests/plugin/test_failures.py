@@ -38,6 +38,19 @@ def test_an_error_shows_only_the_providers_own_traceback(project):
     assert "harness" not in output(result)
 
 
+def test_a_failed_clean_up_is_not_put_down_to_the_rules_usual_cause(project):
+    project.provider(
+        rest="""
+        def dropping(store):
+            store.on_drop(lambda: 1 / 0)
+            return right()
+        """
+    )
+    result = project.pytest("--provider=mymodule:dropping")
+    assert "Failure: on_drop() raised" in output(result)
+    assert "Usual cause" not in output(result)
+
+
 def test_a_race_is_a_timeline(project):
     project.provider(LOSES_A_RACE)
     project.certify().stdout.re_match_lines(
