@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 from functools import cache
 from types import NoneType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 from unicodedata import normalize
 
 from msgspec import Struct
@@ -12,6 +12,7 @@ from conformance.harness.flags import FIELD_FLAGS
 from conformance.harness.showing import printable, show
 
 # Two of the same one of these types are the same if they are `==`.
+_STATUSES = get_args(TaskStatus)
 _SCALARS = frozenset({str, int, float, bool, bytes, NoneType})
 
 
@@ -42,6 +43,8 @@ def difference(actual: object, expected: object, claimed: frozenset[str]) -> Dif
         )
     elif kind is str and isinstance(actual, datetime):
         return Difference("", f"the str {show(expected)}", f"the datetime {show(actual)}")
+    elif isinstance(expected, str) and expected in _STATUSES:
+        same = isinstance(actual, str) and actual == expected  # It may be an enum of the author's.
     elif type(actual) is not kind:
         same = False
     elif isinstance(expected, Struct):
@@ -71,9 +74,21 @@ def _in_record(actual: Any, expected: Struct, claimed: frozenset[str]) -> Differ
         got, wanted = getattr(actual, name), getattr(expected, name)
         if type(wanted) is int and type(got) is float:  # Only inside JSON is a number a number.
             return Difference(f".{name}", show(wanted), show(got))
-        if found := difference(got, wanted, claimed):
+        found = difference(got, wanted, claimed)
+        if found and not _is_equal_subclass(got, wanted, name):
             return found.under(f".{name}")
     return None
+
+
+def _is_equal_subclass(actual: object, expected: object, field: str) -> bool:
+    """Only JSON must be of plain types: a size, say, may be a driver's subclass of int."""
+    return (
+        type(expected) in (str, int)
+        and field != "content"
+        and isinstance(actual, type(expected))
+        and not isinstance(actual, bool)
+        and actual == expected
+    )
 
 
 @cache

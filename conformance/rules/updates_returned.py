@@ -3,7 +3,10 @@
 from datetime import timedelta
 from typing import Any
 
+from msgspec.structs import replace
+
 from conformance.harness import Trial, rule, samples
+from conformance.harness.copying import copied
 from conformance.harness.fields import Field, Json, Text, Time
 from conformance.harness.writer import Values, Writer
 from conformance.harness.writers import WRITERS, writers_of
@@ -82,6 +85,26 @@ async def absent_values(t: Trial, way: type[Writer]) -> None:
         await writer.holds({}, absent)
         if not way.always_given:
             await writer.holds(dict.fromkeys(optional), absent)
+
+
+@rule(
+    "updates.empty-stays",
+    """An update leaves the empty values of other fields as they are: a message's `content=""` and
+    `tool_calls=[]`, and a task's `input=""`.""",
+    example="""m = await p.create_message(**required, tool_calls=[])
+    (await p.update_message(m.id, metadata={"a": 1})).tool_calls  # []""",
+)
+async def empty_stays(t: Trial) -> None:
+    """The update builds its result, or the new row, with `value or None`."""
+    p = t.provider
+    parent = await samples.conversation(p)
+    message = await samples.message(p, parent.id, content="", tool_calls=[])
+    task = await samples.task(p, input="")
+    for kind, created in (("message", message), ("task", task)):
+        expected = replace(copied(created), metadata={"a": 1})
+        updated = await p.call(f"update_{kind}", created.id, metadata={"a": 1})
+        t.same(updated, expected, f"update_{kind} with only metadata")
+        t.same(await p.call(f"get_{kind}", created.id), expected, f"get_{kind} after that update")
 
 
 @rule(

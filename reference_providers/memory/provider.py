@@ -92,23 +92,21 @@ class MemoryProvider(MemoryEvents, MemoryLeases, BaseStorageProvider):
     def _has_conversation(self, id: str) -> bool:
         return id in self._conversations.rows
 
-    def _apply_activity(self, id: str) -> None:
-        if id in self._last_activity:
-            self._conversations.update(id, {"updated_at": self._last_activity.pop(id)})
-
     async def _insert_conversation(self, conversation: Conversation) -> None:
         if len(self._conversations.rows) >= self._max_conversations:
             raise StorageLimitError(f"max_conversations ({self._max_conversations}) is reached")
         self._conversations.put(conversation.id, conversation)
 
     async def _get_conversation(self, id: str) -> Conversation | None:
-        self._apply_activity(id)
+        if id in self._last_activity:
+            return self._conversations.update(id, {"updated_at": self._last_activity.pop(id)})
         return self._conversations.get(id)
 
     async def _list_conversations(self, query: ConversationQuery) -> Rows[Conversation]:
-        for id in list(self._last_activity):
-            self._apply_activity(id)
         table = self._conversations
+        while self._last_activity:
+            id, moment = self._last_activity.popitem()
+            table.update(id, {"updated_at": moment})
         if query.due_before is not None:
             by_deadline = table.matching(query.filters, "action_due_at")
             due = range(count_up_to(by_deadline, query.due_before))

@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections import Counter
+from enum import StrEnum
 from functools import partial
 
 from msgspec import structs
@@ -11,7 +12,7 @@ from conformance import Capabilities, StorageError, StorageLimitError
 from conformance.harness.flags import ARGUMENT_FLAGS, FLAGS, METHOD_FLAGS
 from reference_providers import sqlite
 from tests.providers.plain.capable import CapableProvider, PlainEventLog
-from tests.providers.plain.core import PlainProvider, require
+from tests.providers.plain.core import STATUSES, PlainProvider, require
 
 GUARANTEED_BYTES = 256 * 1024
 
@@ -44,8 +45,16 @@ def rebuilt(value):
     return int(value) if is_whole else value
 
 
+Status = StrEnum("Status", STATUSES)
+
+
 class SortedKeys(CapableProvider):
-    """Keys come back sorted, `1.0` as `1` and `-0.0` as `0`. All is lost on a disconnect."""
+    """Keys come back sorted, `1.0` as `1`, and a status as an enum. A disconnect loses all."""
+
+    def keep(self, table, record, key=None):
+        if table is self.tasks:
+            record.status = Status(record.status)
+        return super().keep(table, record, key)
 
     def json(self, value, kinds, default=None):
         return rebuilt(super().json(value, kinds, default))

@@ -19,6 +19,15 @@ class StateMerged(Memory):
         return await super()._update_conversation(id, changes, version)
 
 
+@fault(Kind.UPDATE, "updates.empty-stays")
+class UpdateDropsEmptyToolCalls(Memory):
+    """An updated message is rebuilt with `tool_calls or None`."""
+
+    async def _update_message(self, id, changes):
+        updated = await super()._update_message(id, changes)
+        return updated and replace(updated, tool_calls=updated.tool_calls or None)
+
+
 @fault(Kind.UPDATE, "updates.absent-values")
 class EmptyContentSkipped(Memory):
     """`if content:` decides whether a message's content is updated."""
