@@ -10,9 +10,10 @@ from msgspec import Struct
 
 from conformance.harness.flags import FIELD_FLAGS
 from conformance.harness.showing import printable, show
+from conformance.interface import TaskStatus
 
-# Two of the same one of these types are the same if they are `==`.
 _STATUSES = get_args(TaskStatus)
+# Two of the same one of these types are the same if they are `==`.
 _SCALARS = frozenset({str, int, float, bool, bytes, NoneType})
 
 
