@@ -13,9 +13,10 @@ from typing import TypeVar
 
 from ci.support.environment import ROOT
 from conformance import harness
-from conformance.harness import Lab, generating
+from conformance.harness import Lab
 from conformance.harness.catalog import Case, all_cases
 from conformance.harness.factories import load_target
+from conformance.harness.generated import generating
 from conformance.harness.settings import Settings
 
 T = TypeVar("T")

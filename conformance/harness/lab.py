@@ -19,12 +19,12 @@ from conformance.harness.outcomes import (
     RuleFailure,
     SetupError,
 )
+from conformance.harness.processes.workers import Workers
 from conformance.harness.settings import Settings
 from conformance.harness.showing import printable, provider_traceback, show_error
 from conformance.harness.stores import OpenStore
 from conformance.harness.trial import Trial
 from conformance.harness.watchdog import Watchdog
-from conformance.harness.workers import Workers
 from conformance.interface import Capabilities
 
 # A factory's first call may start a database server, or fetch its image.

@@ -12,12 +12,12 @@ from conformance.harness.comparing import difference
 from conformance.harness.factories import Target
 from conformance.harness.flags import METHOD_FLAGS
 from conformance.harness.outcomes import RuleFailure
+from conformance.harness.processes.workers import Workers
 from conformance.harness.settings import Settings
 from conformance.harness.showing import provider_traceback, show, show_error
 from conformance.harness.stores import OpenStore
 from conformance.harness.watchdog import Watchdog
 from conformance.harness.watching import Provider
-from conformance.harness.workers import Workers
 from conformance.interface import Capabilities, StorageError
 
 T = TypeVar("T")

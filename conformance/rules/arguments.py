@@ -6,7 +6,7 @@ from datetime import date, datetime, timedelta, tzinfo
 from typing import Any, TypeAlias
 
 from conformance.harness import Effort, Trial, rule, samples, show
-from conformance.harness.invocations import (
+from conformance.harness.tables.invocations import (
     EVERY_CALL,
     NOBODY,
     Area,

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from conformance.harness import Effort, Trial, rule, samples
-from conformance.harness.readings import (
+from conformance.harness.tables.readings import (
     check_readings,
     check_stored,
     check_written,

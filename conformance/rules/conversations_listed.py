@@ -5,7 +5,7 @@ from itertools import product
 from typing import Any
 
 from conformance.harness import Trial, rule, samples
-from conformance.harness.readings import check_page, page_of
+from conformance.harness.tables.readings import check_page, page_of
 
 _DUE, _MS = samples.SOME_TIME, timedelta(milliseconds=1)
 

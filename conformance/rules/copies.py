@@ -7,10 +7,10 @@ from msgspec import Struct
 
 from conformance.harness import Trial, rule, samples, show
 from conformance.harness.copying import copied
-from conformance.harness.fields import Json, Time
-from conformance.harness.invocations import AREAS, Area, valid_calls_on
-from conformance.harness.writer import Writer
-from conformance.harness.writers import WRITERS
+from conformance.harness.tables.fields import Json, Time
+from conformance.harness.tables.invocations import AREAS, Area, valid_calls_on
+from conformance.harness.tables.writer import Writer
+from conformance.harness.tables.writers import WRITERS
 from conformance.interface import UNSET
 
 _SCRIBBLE = "changed by the caller"

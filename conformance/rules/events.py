@@ -3,7 +3,7 @@
 from typing import Any
 
 from conformance.harness import Effort, Trial, rule, samples, show
-from conformance.harness.readings import check_stored
+from conformance.harness.tables.readings import check_stored
 from conformance.interface import (
     Event,
     EventSummary,

@@ -5,7 +5,7 @@ from itertools import product
 from typing import Any
 
 from conformance.harness import Effort, Trial, rule, samples, show
-from conformance.harness.readings import check_readings, read_everything, scattered
+from conformance.harness.tables.readings import check_readings, read_everything, scattered
 from conformance.interface import EventSummary, NewEvent, ValidationError
 
 _IDLE, _RUNNING = "session.status_idle", "session.status_running"

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from conformance.harness import Lab, Trial, rule, samples, show
-from conformance.harness.readings import check_stored, check_written, page_of
+from conformance.harness.tables.readings import check_stored, check_written, page_of
 from conformance.interface import FileRecord, Message, NotFoundError, ValidationError
 
 _RANDOM_PART = 32

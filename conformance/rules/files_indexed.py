@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 
 from conformance.harness import Effort, Trial, rule, samples
-from conformance.harness.readings import (
+from conformance.harness.tables.readings import (
     check_page,
     check_readings,
     check_stored,

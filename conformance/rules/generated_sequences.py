@@ -26,7 +26,7 @@ def sequences(lab: Lab) -> None:
     """Each call may be right alone while one leaves a counter, cache or index stale for the next.
     The snippet holds the fewest calls found to show it: save it to a file and run it with python.
     """
-    from conformance.harness.generating import SHRINKING_SECONDS, replayable
+    from conformance.harness.generated.generating import SHRINKING_SECONDS, replayable
     from conformance.harness.model.machine import generate_scripts
     from conformance.harness.model.playing import play, shrunk
     from conformance.harness.model.snippets import snippet

@@ -7,10 +7,10 @@ from typing import Any, TypeAlias
 from conformance.harness import Effort, Lab, RuleFailure, Trial, rule, samples
 from conformance.harness.clock import cut
 from conformance.harness.copying import copied
-from conformance.harness.fields import Field, Json, Text, Time
-from conformance.harness.transcripts import Transcript
-from conformance.harness.writer import Writer
-from conformance.harness.writers import WRITERS
+from conformance.harness.generated.transcripts import Transcript
+from conformance.harness.tables.fields import Field, Json, Text, Time
+from conformance.harness.tables.writer import Writer
+from conformance.harness.tables.writers import WRITERS
 from conformance.interface import normalize_json
 
 RoundTrip: TypeAlias = Callable[[Trial, Transcript, Any], Coroutine[Any, Any, None]]
@@ -41,7 +41,7 @@ async def _through_one_field(
 
 def _search(lab: Lab, strategy: Any, *round_trips: RoundTrip) -> None:
     """Each round trip has a store of its own, so that a failure shrinks and replays alone."""
-    from conformance.harness.generating import search
+    from conformance.harness.generated.generating import search
 
     def check(value: Any) -> None:
         for round_trip in round_trips:
@@ -59,7 +59,7 @@ def _search(lab: Lab, strategy: Any, *round_trips: RoundTrip) -> None:
 
 def _through_every_field(lab: Lab, kind: type[Field], strategy: Any) -> None:
     """All values go through one store, which is quick. Only a failure is worth a store for each."""
-    from conformance.harness.generating import replayable, search
+    from conformance.harness.generated.generating import replayable, search
 
     values: list[Any] = []
     search(lab, strategy, values.append, examples=_EXAMPLES[lab.settings.effort])
@@ -93,7 +93,7 @@ def _through_every_field(lab: Lab, kind: type[Field], strategy: Any) -> None:
 def json_values(lab: Lab) -> None:
     """The snippet shows the smallest value that comes back wrong. Follow it through your encoding,
     the database and your decoding."""
-    from conformance.harness.value_strategies import json_objects
+    from conformance.harness.generated.value_strategies import json_objects
 
     _through_every_field(lab, Json, json_objects)
 
@@ -109,7 +109,7 @@ def json_values(lab: Lab) -> None:
 def text_values(lab: Lab) -> None:
     """The snippet shows the shortest text that comes back wrong. Suspect an escape that is not
     undone exactly, or the column's character set."""
-    from conformance.harness.value_strategies import texts
+    from conformance.harness.generated.value_strategies import texts
 
     _through_every_field(lab, Text, texts)
 
@@ -123,7 +123,7 @@ def text_values(lab: Lab) -> None:
 )
 def time_values(lab: Lab) -> None:
     """A time that is off by one millisecond went through a float. Convert with integers."""
-    from conformance.harness.value_strategies import times
+    from conformance.harness.generated.value_strategies import times
 
     _through_every_field(lab, Time, times)
 
@@ -143,6 +143,6 @@ async def _through_a_file(t: Trial, transcript: Transcript, content: bytes) -> N
 )
 def byte_values(lab: Lab) -> None:
     """The content passes through text somewhere. Store it in a binary column."""
-    from conformance.harness.value_strategies import contents
+    from conformance.harness.generated.value_strategies import contents
 
     _search(lab, contents, _through_a_file)

@@ -5,7 +5,7 @@ from dataclasses import astuple, dataclass
 from typing import Any
 
 from conformance.harness import Provider, Trial, rule, samples, show
-from conformance.harness.invocations import EVERY_CALL, Area, Invocation, valid_calls
+from conformance.harness.tables.invocations import EVERY_CALL, Area, Invocation, valid_calls
 from conformance.interface import EventPage, NotFoundError, Page
 
 _STRANGERS = (

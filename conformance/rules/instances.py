@@ -6,8 +6,8 @@ from datetime import timedelta
 from msgspec.structs import replace
 
 from conformance.harness import Trial, rule, samples
-from conformance.harness.readings import check_readings, check_written, read_everything
-from conformance.harness.writes import WRITES, Writes
+from conformance.harness.faults.writes import WRITES, Writes
+from conformance.harness.tables.readings import check_readings, check_written, read_everything
 from conformance.interface import EventSummary, LeaseAttempt, NewEvent, NotFoundError
 
 

@@ -10,10 +10,11 @@ from math import inf, nan
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from conformance.harness import Effort, Trial, awkward, rule
-from conformance.harness.fields import PARTS, Json
-from conformance.harness.writer import Writer
-from conformance.harness.writers import writers_of
+from conformance.harness import Effort, Trial, rule
+from conformance.harness.tables import awkward
+from conformance.harness.tables.fields import PARTS, Json
+from conformance.harness.tables.writer import Writer
+from conformance.harness.tables.writers import writers_of
 from conformance.interface import UNSET
 
 _CASES = writers_of(lambda field: isinstance(field, Json))

@@ -4,8 +4,9 @@ from collections.abc import Awaitable, Callable
 from datetime import timedelta
 from typing import Any
 
-from conformance.harness import Effort, Provider, Trial, awkward, rule, samples, show
-from conformance.harness.readings import scattered
+from conformance.harness import Effort, Provider, Trial, rule, samples, show
+from conformance.harness.tables import awkward
+from conformance.harness.tables.readings import scattered
 from conformance.interface import Lease, ValidationError
 
 _MS, _DAY = timedelta(milliseconds=1), timedelta(hours=24)

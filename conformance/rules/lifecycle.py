@@ -5,7 +5,7 @@ from copy import copy
 
 from conformance.harness import Lab, RuleFailure, Trial, rule, samples, show
 from conformance.harness.flags import FLAGS
-from conformance.harness.invocations import AREAS, NOBODY, Area, Invocation, valid_calls
+from conformance.harness.tables.invocations import AREAS, NOBODY, Area, Invocation, valid_calls
 from conformance.harness.watching import RETURN_TYPES, find_method
 from conformance.interface import Capabilities, NotConnectedError
 

@@ -5,7 +5,7 @@ from itertools import product
 from typing import Any
 
 from conformance.harness import Effort, Trial, rule, samples
-from conformance.harness.listings import LISTINGS, Conversations, Files, Listing, Messages
+from conformance.harness.tables.listings import LISTINGS, Conversations, Files, Listing, Messages
 
 _SORTABLE = {method: kind for method, kind in LISTINGS.items() if kind.filters}
 _EVERYONE = {"agent_id": "agent", "user_id": "user", "conversation_id": "label"}

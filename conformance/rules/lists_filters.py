@@ -6,7 +6,7 @@ from itertools import product
 from typing import get_args
 
 from conformance.harness import Trial, rule
-from conformance.harness.listings import LISTINGS, Listing, Tasks
+from conformance.harness.tables.listings import LISTINGS, Listing, Tasks
 from conformance.interface import TaskStatus, ValidationError
 
 _STORED = (

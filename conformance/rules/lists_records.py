@@ -9,9 +9,10 @@ from typing import Any, TypeAlias
 
 from msgspec.structs import replace
 
-from conformance.harness import Trial, awkward, fields, rule, samples, show
+from conformance.harness import Trial, rule, samples, show
 from conformance.harness.copying import copied
 from conformance.harness.flags import ARGUMENT_FLAGS
+from conformance.harness.tables import awkward, fields
 
 _Options: TypeAlias = dict[str, Any]
 _Scene: TypeAlias = tuple[list[Any], list[str], _Options]

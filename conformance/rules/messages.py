@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from conformance.harness import Effort, Trial, rule, samples
-from conformance.harness.readings import check_page, check_stored, check_written, page_of
+from conformance.harness.tables.readings import check_page, check_stored, check_written, page_of
 from conformance.interface import Message, NotFoundError, ValidationError
 
 _CURSORS = {"before": "before", "after": "after"}

@@ -7,14 +7,14 @@ from typing import Any
 from msgspec.structs import replace
 
 from conformance.harness import Provider, Trial, rule, samples
-from conformance.harness.readings import (
+from conformance.harness.faults.writes import WRITES, Writes
+from conformance.harness.tables.readings import (
     check_readings,
     check_stored,
     check_written,
     read_everything,
     read_family,
 )
-from conformance.harness.writes import WRITES, Writes
 from conformance.interface import EventSummary, LeaseAttempt, NewEvent, NotFoundError
 
 Restart = Callable[[Trial], Awaitable[Provider]]

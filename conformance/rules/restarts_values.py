@@ -1,9 +1,10 @@
 """Awkward values as the database holds them, and not as one provider object remembers them."""
 
-from conformance.harness import Effort, Trial, awkward, rule
+from conformance.harness import Effort, Trial, rule
 from conformance.harness.copying import copied
-from conformance.harness.writer import Writer
-from conformance.harness.writers import WRITERS
+from conformance.harness.tables import awkward
+from conformance.harness.tables.writer import Writer
+from conformance.harness.tables.writers import WRITERS
 
 
 @rule(

@@ -4,8 +4,8 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from conformance.harness import Provider, Trial, rule, samples
-from conformance.harness.readings import check_stored
 from conformance.harness.samples import LEASE_KEY, LEASE_OWNER, Family
+from conformance.harness.tables.readings import check_stored
 from conformance.interface import Lease, LeaseAttempt
 
 

@@ -3,12 +3,13 @@
 import json
 from typing import Any
 
-from conformance.harness import Effort, Trial, awkward, rule, samples
-from conformance.harness.fields import CONTENT, METADATA, STATE, Field, Json, Text
-from conformance.harness.listings import LISTINGS, Listing, Messages
+from conformance.harness import Effort, Trial, rule, samples
+from conformance.harness.tables import awkward
+from conformance.harness.tables.fields import CONTENT, METADATA, STATE, Field, Json, Text
+from conformance.harness.tables.listings import LISTINGS, Listing, Messages
+from conformance.harness.tables.writer import Writer
+from conformance.harness.tables.writers import WRITERS, writers_of
 from conformance.harness.watching import RETURN_TYPES
-from conformance.harness.writer import Writer
-from conformance.harness.writers import WRITERS, writers_of
 from conformance.interface import StorageLimitError
 
 KIB, MIB = 2**10, 2**20

@@ -7,7 +7,7 @@ from typing import Any, get_args
 from msgspec.structs import replace
 
 from conformance.harness import Trial, rule, samples
-from conformance.harness.readings import (
+from conformance.harness.tables.readings import (
     check_readings,
     check_stored,
     check_written,

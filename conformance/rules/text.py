@@ -2,10 +2,11 @@
 
 from contextlib import suppress
 
-from conformance.harness import Trial, awkward, rule, samples, show
-from conformance.harness.fields import Text
-from conformance.harness.writer import Writer
-from conformance.harness.writers import writers_of
+from conformance.harness import Trial, rule, samples, show
+from conformance.harness.tables import awkward
+from conformance.harness.tables.fields import Text
+from conformance.harness.tables.writer import Writer
+from conformance.harness.tables.writers import writers_of
 from conformance.interface import ValidationError
 
 _EMOJI = (0x1F300, 0x1F9FF)

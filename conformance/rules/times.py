@@ -10,10 +10,10 @@ from unittest.mock import patch
 
 from conformance.harness import Effort, Lab, NotVerified, Trial, rule, samples, show
 from conformance.harness.clock import cut
-from conformance.harness.fields import Json, Time
-from conformance.harness.invocations import Area
-from conformance.harness.writer import Writer
-from conformance.harness.writers import WRITERS
+from conformance.harness.tables.fields import Json, Time
+from conformance.harness.tables.invocations import Area
+from conformance.harness.tables.writer import Writer
+from conformance.harness.tables.writers import WRITERS
 
 _INDIA, _PACIFIC = timezone(timedelta(hours=5, minutes=30)), timezone(timedelta(hours=-8))
 _ZONES = (UTC, _INDIA, _PACIFIC)

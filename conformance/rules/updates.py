@@ -8,11 +8,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from conformance.harness import Trial, awkward, fields, rule, samples, show
+from conformance.harness import Trial, rule, samples, show
 from conformance.harness.copying import copied
-from conformance.harness.invocations import Invocation, valid_calls_on
-from conformance.harness.readings import read_family
-from conformance.harness.writer import Values
+from conformance.harness.tables import awkward, fields
+from conformance.harness.tables.invocations import Invocation, valid_calls_on
+from conformance.harness.tables.readings import read_family
+from conformance.harness.tables.writer import Values
 from conformance.interface import UNSET
 
 _LATER = samples.SOME_TIME + timedelta(days=1)

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from conformance.harness import Trial, rule, samples
 from conformance.harness.copying import copied
-from conformance.harness.fields import Field, Json, Text, Time
-from conformance.harness.writer import Values, Writer
-from conformance.harness.writers import WRITERS, writers_of
+from conformance.harness.tables.fields import Field, Json, Text, Time
+from conformance.harness.tables.writer import Values, Writer
+from conformance.harness.tables.writers import WRITERS, writers_of
 
 
 def _good_values(t: Trial, way: type[Writer], mark: str) -> dict[str, Any]:

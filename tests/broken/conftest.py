@@ -1,6 +1,6 @@
 import pytest
 
-from conformance.harness import settling
+from conformance.harness.faults import settling
 from conformance.rules.races import exits
 
 

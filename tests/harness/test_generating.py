@@ -8,8 +8,9 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import strategies as st
 
-from conformance.harness import KitError, RuleFailure, generating
-from conformance.harness.generating import search
+from conformance.harness import KitError, RuleFailure
+from conformance.harness.generated import generating
+from conformance.harness.generated.generating import search
 from conformance.harness.settings import Settings
 
 LISTS = st.lists(st.integers())
@@ -83,7 +84,7 @@ def test_ids_that_a_provider_draws_from_random_do_not_repeat():
 USERS_PROJECT = """
 import sys, types
 from hypothesis import Phase, Verbosity, settings, strategies as st
-from conformance.harness.generating import search
+from conformance.harness.generated.generating import search
 from conformance.harness.settings import Settings
 
 def values():

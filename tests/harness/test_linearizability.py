@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from conformance.harness import Inconclusive, RuleFailure
-from conformance.harness.linearizability import check_linearizable
-from conformance.harness.requests import Exchange, request
+from conformance.harness.racing.linearizability import check_linearizable
+from conformance.harness.racing.requests import Exchange, request
 
 
 def write(value, start, end):

@@ -2,8 +2,8 @@
 
 import pytest
 
-from conformance.harness import settling
 from conformance.harness.factories import Target
+from conformance.harness.faults import settling
 from tests.harness import racy
 from tests.harness.one_case import run_case
 

@@ -7,9 +7,10 @@ from functools import cache
 
 import pytest
 
-from conformance.harness import Lab, generating
+from conformance.harness import Lab
 from conformance.harness.factories import load_target
 from conformance.harness.flags import ARGUMENT_FLAGS, FLAGS, METHOD_FLAGS
+from conformance.harness.generated import generating
 from conformance.harness.model import machine
 from conformance.harness.model.playing import play, shrunk
 from conformance.harness.model.provider import predict

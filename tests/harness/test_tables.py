@@ -6,9 +6,9 @@ from collections import defaultdict
 import pytest
 
 from conformance import NewEvent, TaskComment
-from conformance.harness.invocations import EVERY_CALL
+from conformance.harness.tables.invocations import EVERY_CALL
+from conformance.harness.tables.writers import WRITERS
 from conformance.harness.watching import RETURN_TYPES, find_method
-from conformance.harness.writers import WRITERS
 from reference_providers.memory import MemoryProvider
 
 # They name a record or choose a behaviour, and have rules of their own.

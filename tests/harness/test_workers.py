@@ -6,8 +6,9 @@ import sys
 
 import pytest
 
-from conformance.harness import Lab, settling
+from conformance.harness import Lab
 from conformance.harness.factories import Target, load_target
+from conformance.harness.faults import settling
 from conformance.harness.settings import Settings
 from conformance.rules.races import exits
 from tests.harness import shared_file
@@ -115,7 +116,7 @@ def test_a_worker_ends_when_the_kit_is_killed(tmp_path):
         "def factory(): ...\n"
     )
     program = (
-        "import os; from conformance.harness.workers import Workers;"
+        "import os; from conformance.harness.processes.workers import Workers;"
         "Workers('locker:factory').fresh().wait_until_ready(); os.kill(os.getpid(), 9)"
     )
     assert subprocess.run([sys.executable, "-c", program], cwd=tmp_path).returncode == -9

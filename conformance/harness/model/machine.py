@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, rule
 
 from conformance.harness.flags import ARGUMENT_FLAGS, METHOD_FLAGS
-from conformance.harness.generating import run_machine
+from conformance.harness.generated.generating import run_machine
 from conformance.harness.model.provider import Model
 from conformance.harness.model.signatures import (
     AREAS,

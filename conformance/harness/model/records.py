@@ -13,7 +13,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from conformance.harness.model.steps import START, Ref, Undetermined
-from conformance.harness.readings import page_of
+from conformance.harness.tables.readings import page_of
 from conformance.interface import (
     Conversation,
     FileRecord,

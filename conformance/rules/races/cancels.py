@@ -1,13 +1,13 @@
 """Writes that are cancelled midway."""
 
 from conformance.harness import Provider, Trial, rule, samples, show
-from conformance.harness.cancelling import NEVER, Canceller, Moment
-from conformance.harness.contests import whole_log
-from conformance.harness.races import CROWD, Contender
-from conformance.harness.settling import check_whole, check_whole_or_absent, settled
-from conformance.harness.staged_deletes import DELETES
-from conformance.harness.staging import WRITES, Kind, Write
-from conformance.harness.stepping import delay
+from conformance.harness.faults.cancelling import NEVER, Canceller, Moment
+from conformance.harness.faults.settling import check_whole, check_whole_or_absent, settled
+from conformance.harness.faults.staged_deletes import DELETES
+from conformance.harness.faults.staging import WRITES, Kind, Write
+from conformance.harness.racing.contests import whole_log
+from conformance.harness.racing.races import CROWD, Contender
+from conformance.harness.racing.stepping import delay
 from conformance.interface import Event, Message, NewEvent
 
 

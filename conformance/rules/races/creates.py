@@ -4,8 +4,8 @@ from collections.abc import Awaitable
 from typing import Any
 
 from conformance.harness import Provider, Trial, rule, samples
-from conformance.harness.crowds import CREATES, Creates, check_created
-from conformance.harness.races import CROWD, Race
+from conformance.harness.racing.crowds import CREATES, Creates, check_created
+from conformance.harness.racing.races import CROWD, Race
 from conformance.interface import NewEvent, NotFoundError, ValidationError
 
 

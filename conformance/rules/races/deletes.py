@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from conformance.harness import Provider, Trial, rule, samples, show
-from conformance.harness.contests import changes_for
-from conformance.harness.races import Race, unless_not_found
+from conformance.harness.racing.contests import changes_for
+from conformance.harness.racing.races import Race, unless_not_found
 from conformance.interface import FileRecord, Message
 
 

@@ -1,8 +1,8 @@
 """Several callers on one event log."""
 
 from conformance.harness import Trial, rule, samples
-from conformance.harness.contests import Follower, append_batch, judge_appends, whole_log
-from conformance.harness.races import CROWD, Race
+from conformance.harness.racing.contests import Follower, append_batch, judge_appends, whole_log
+from conformance.harness.racing.races import CROWD, Race
 from conformance.interface import EventSummary, NewEvent
 
 _APPENDERS = 4

@@ -2,10 +2,10 @@
 
 from conformance.harness import Effort, Inconclusive, Lab, NotVerified, RuleFailure, rule
 from conformance.harness.outcomes import CallRecord
-from conformance.harness.remote import OPENING_SECONDS
-from conformance.harness.requests import Request, request
+from conformance.harness.processes.remote import OPENING_SECONDS
+from conformance.harness.processes.workers import Worker
+from conformance.harness.racing.requests import Request, request
 from conformance.harness.showing import show_error
-from conformance.harness.workers import Worker
 from conformance.interface import StorageError
 
 SECONDS_TO_EXIT = 10

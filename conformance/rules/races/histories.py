@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from conformance.harness import Provider, Trial, rule, samples
 from conformance.harness.copying import copied
-from conformance.harness.races import Race
-from conformance.harness.requests import Exchange, Request, request
-from conformance.harness.sequential import (
+from conformance.harness.racing.races import Race
+from conformance.harness.racing.requests import Exchange, Request, request
+from conformance.harness.racing.sequential import (
     LeaseKey,
     LeaseState,
     OneConversation,

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from conformance.harness import Effort, Trial, rule, samples, show
-from conformance.harness.orders import Manner, Reply
-from conformance.harness.remote import Remote, providers_in
-from conformance.harness.settling import check_whole, check_whole_or_absent, settled
-from conformance.harness.staged_deletes import claimed_kinds, has_file_without_content
-from conformance.harness.staging import Kind, Write, append, save_file
-from conformance.harness.stepping import Pace
-from conformance.harness.workers import Worker
+from conformance.harness.faults.settling import check_whole, check_whole_or_absent, settled
+from conformance.harness.faults.staged_deletes import claimed_kinds, has_file_without_content
+from conformance.harness.faults.staging import Kind, Write, append, save_file
+from conformance.harness.processes.orders import Manner, Reply
+from conformance.harness.processes.remote import Remote, providers_in
+from conformance.harness.processes.workers import Worker
+from conformance.harness.racing.stepping import Pace
 from conformance.interface import NewEvent
 
 _SECONDS_OF_SILENCE = 0.1

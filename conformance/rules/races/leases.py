@@ -6,8 +6,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from conformance.harness import Provider, Trial, rule, samples, show
-from conformance.harness.contests import ask_for, expired_leases, judge_askers
-from conformance.harness.races import CROWD, Race
+from conformance.harness.racing.contests import ask_for, expired_leases, judge_askers
+from conformance.harness.racing.races import CROWD, Race
 from conformance.interface import Lease
 
 _SHORT, _LONG = timedelta(milliseconds=5), timedelta(minutes=10)

@@ -2,7 +2,7 @@
 
 from conformance.harness import Effort, rule
 from conformance.harness.catalog import Case, Rule
-from conformance.harness.remote import ProcessRace
+from conformance.harness.processes.remote import ProcessRace
 from conformance.harness.trial import Trial
 from conformance.rules.races import creates, deletes, events, histories, leases, updates
 

@@ -3,9 +3,9 @@
 import asyncio
 
 from conformance.harness import Effort, Lab, Provider, Trial, rule, samples
-from conformance.harness.orders import Manner
-from conformance.harness.remote import Starter, opening_patience, providers_in
-from conformance.harness.staged_deletes import claimed_kinds
+from conformance.harness.faults.staged_deletes import claimed_kinds
+from conformance.harness.processes.orders import Manner
+from conformance.harness.processes.remote import Starter, opening_patience, providers_in
 
 
 @rule(

@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from conformance.harness import Provider, Trial, rule, samples
-from conformance.harness.races import Race
+from conformance.harness.racing.races import Race
 from conformance.interface import EventSummary, FileRecord
 
 _OLD = 3

@@ -4,8 +4,8 @@ from datetime import timedelta, timezone
 from typing import Any, NamedTuple
 
 from conformance.harness import Effort, Provider, Trial, rule, samples
-from conformance.harness.remote import providers_in
-from conformance.harness.requests import Request, request
+from conformance.harness.processes.remote import providers_in
+from conformance.harness.racing.requests import Request, request
 from conformance.interface import Event, Lease
 
 # In POSIX form, which needs no zone database: 13 hours and 45 minutes east of Greenwich.

@@ -7,9 +7,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from conformance.harness import Provider, Trial, rule, samples, show
-from conformance.harness.contests import changes_for, judge_writers, write_at
 from conformance.harness.copying import copied
-from conformance.harness.races import CROWD, Contender, Race
+from conformance.harness.racing.contests import changes_for, judge_writers, write_at
+from conformance.harness.racing.races import CROWD, Contender, Race
 from conformance.interface import NewEvent
 
 

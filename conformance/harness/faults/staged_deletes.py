@@ -4,8 +4,8 @@ from datetime import timedelta
 from typing import Any
 
 from conformance.harness import samples
-from conformance.harness.requests import request
-from conformance.harness.staging import WRITES, Kind, View, Write, log_view
+from conformance.harness.faults.staging import WRITES, Kind, View, Write, log_view
+from conformance.harness.racing.requests import request
 from conformance.harness.trial import Trial
 from conformance.harness.watching import Provider
 

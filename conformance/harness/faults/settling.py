@@ -6,8 +6,8 @@ from time import monotonic
 from typing import TypeVar
 
 from conformance.harness.comparing import difference
+from conformance.harness.faults.staging import View, Write
 from conformance.harness.showing import show
-from conformance.harness.staging import View, Write
 from conformance.harness.trial import Trial
 from conformance.harness.watching import Provider
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from conformance.harness.outcomes import KitError, RuleFailure
-from conformance.harness.stepping import Pace, Pause, delay, stepped
+from conformance.harness.racing.stepping import Pace, Pause, delay, stepped
 from conformance.harness.trial import Trial
 
 _MOST_AWAITS = 40

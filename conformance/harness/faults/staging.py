@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 from conformance.harness import samples
 from conformance.harness.copying import copied
-from conformance.harness.requests import Request, request
+from conformance.harness.racing.requests import Request, request
 from conformance.harness.trial import Trial
 from conformance.harness.watching import Provider
 from conformance.interface import NewEvent

@@ -3,8 +3,8 @@
 from typing import Any, ClassVar, Self
 
 from conformance.harness import samples
-from conformance.harness.readings import page_of
 from conformance.harness.showing import show
+from conformance.harness.tables.readings import page_of
 from conformance.harness.trial import Trial
 from conformance.harness.watching import Provider
 from conformance.interface import Page

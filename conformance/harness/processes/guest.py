@@ -15,11 +15,11 @@ from conformance.harness.calls import CallLog
 from conformance.harness.clock import frozen_clock
 from conformance.harness.factories import Target, load_target
 from conformance.harness.lab import unexpected
-from conformance.harness.orders import READY, Manner, Order, Reply, write
 from conformance.harness.outcomes import Failure, RuleFailure, SetupError
-from conformance.harness.requests import Request
-from conformance.harness.stalling import stalling
-from conformance.harness.stepping import Pause, stepped
+from conformance.harness.processes.orders import READY, Manner, Order, Reply, write
+from conformance.harness.racing.requests import Request
+from conformance.harness.racing.stalling import stalling
+from conformance.harness.racing.stepping import Pause, stepped
 from conformance.harness.stores import OpenStore
 from conformance.harness.watching import Watched
 from conformance.interface import NotFoundError, StorageLimitError, Store, ValidationError

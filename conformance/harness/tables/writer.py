@@ -8,9 +8,9 @@ from typing import Any, ClassVar, Self, TypeAlias, TypeVar
 from msgspec.structs import replace
 
 from conformance.harness.copying import copied
-from conformance.harness.fields import Field
-from conformance.harness.invocations import Invocation
 from conformance.harness.showing import show
+from conformance.harness.tables.fields import Field
+from conformance.harness.tables.invocations import Invocation
 from conformance.harness.trial import Trial
 from conformance.harness.watching import Provider
 from conformance.interface import StorageError, ValidationError

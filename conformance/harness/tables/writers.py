@@ -5,11 +5,11 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
-from conformance.harness import fields as table
 from conformance.harness import samples
-from conformance.harness.fields import Field
-from conformance.harness.invocations import Invocation
-from conformance.harness.writer import Reader, Values, Writer
+from conformance.harness.tables import fields as table
+from conformance.harness.tables.fields import Field
+from conformance.harness.tables.invocations import Invocation
+from conformance.harness.tables.writer import Reader, Values, Writer
 
 _CREATE_STAMPS: tuple[str, ...] = ("created_at", "updated_at")
 _UPDATE_STAMPS: tuple[str, ...] = ("updated_at",)

@@ -8,12 +8,12 @@ from time import monotonic
 from types import SimpleNamespace
 from typing import Any, Self
 
-from conformance.harness.orders import Manner, Reply
-from conformance.harness.races import Contender, Race, Watcher
-from conformance.harness.requests import Request
+from conformance.harness.processes.orders import Manner, Reply
+from conformance.harness.processes.workers import Worker
+from conformance.harness.racing.races import Contender, Race, Watcher
+from conformance.harness.racing.requests import Request
 from conformance.harness.trial import Trial
 from conformance.harness.watching import RETURN_TYPES, Provider, Watched
-from conformance.harness.workers import Worker
 
 # A process's first factory call and first connect may import a driver.
 OPENING_SECONDS = 10.0

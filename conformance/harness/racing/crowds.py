@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from conformance.harness import samples
-from conformance.harness.requests import Request, request
+from conformance.harness.racing.requests import Request, request
 from conformance.harness.trial import Trial
 from conformance.harness.watching import Provider
 from conformance.interface import Conversation

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import Any, Self, TypeAlias, TypeVar
 
-from conformance.harness.stepping import Pace, Pause, delay, stepped
+from conformance.harness.racing.stepping import Pace, Pause, delay, stepped
 from conformance.harness.trial import Trial
 from conformance.harness.watching import Provider
 from conformance.interface import NotFoundError

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import TypeAlias, TypeVar
 
 from conformance.harness.outcomes import Inconclusive, RuleFailure
-from conformance.harness.requests import Exchange, timeline
+from conformance.harness.racing.requests import Exchange, timeline
 from conformance.harness.showing import show
 
 S = TypeVar("S", bound=Hashable)

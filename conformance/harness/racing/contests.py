@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from conformance.harness import samples
-from conformance.harness.requests import Request, request
+from conformance.harness.racing.requests import Request, request
 from conformance.harness.showing import show
 from conformance.harness.trial import Trial
 from conformance.harness.watching import Provider

@@ -5,8 +5,8 @@ from functools import cache
 from random import Random
 from typing import Any, AnyStr
 
-from conformance.harness.fields import Field, Json, Text
 from conformance.harness.samples import SOME_TIME
+from conformance.harness.tables.fields import Field, Json, Text
 
 LOOKALIKES = (
     "42",

@@ -14,8 +14,8 @@ from concurrent.futures import Future, wait
 from contextlib import suppress
 from typing import IO, Any, cast
 
-from conformance.harness.orders import READY, Order, Reply, write
 from conformance.harness.outcomes import Inconclusive, RuleFailure
+from conformance.harness.processes.orders import READY, Order, Reply, write
 from conformance.harness.showing import printable
 
 CREW = 3
@@ -29,7 +29,7 @@ hidden = sys.modules.setdefault("pytest", None) is None
 import time_machine
 if hidden:
     del sys.modules["pytest"]
-from conformance.harness.guest import main
+from conformance.harness.processes.guest import main
 guest = main(sys.argv[2])
 """
 

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, Self
 
 from msgspec.structs import replace
 
-from conformance.harness.linearizability import check_linearizable
-from conformance.harness.requests import Exchange
+from conformance.harness.racing.linearizability import check_linearizable
+from conformance.harness.racing.requests import Exchange
 from conformance.harness.trial import Trial
 from conformance.interface import Conversation, Lease, LeaseAttempt
 

@@ -1,0 +1,1 @@
+"""Generated values, and the snippets that reproduce their failures."""

@@ -1,0 +1,1 @@
+"""Providers in other processes."""

@@ -1,0 +1,1 @@
+"""Concurrent calls: starting them together, and judging what they return."""
