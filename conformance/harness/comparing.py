@@ -12,9 +12,9 @@ from conformance.harness.flags import FIELD_FLAGS
 from conformance.harness.showing import printable, show
 from conformance.interface import TaskStatus
 
-_STATUSES = get_args(TaskStatus)
 # Two of the same one of these types are the same if they are `==`.
 _SCALARS = frozenset({str, int, float, bool, bytes, NoneType})
+_STATUSES = get_args(TaskStatus)
 
 
 class Difference(NamedTuple):

@@ -136,7 +136,7 @@ async def message_gives_conversation(t: Trial) -> None:
     """Saving a file with a `message_id` and the id of another conversation is a `ValidationError`
     if both exist, and a `NotFoundError` if either does not. Nothing is stored.""",
     example="""
-        await p.save_file(..., message_id=m.id, conversation_id=other.id)  # ValidationError
+        await p.save_file(**required, message_id=m.id, conversation_id=other.id)  # ValidationError
     """,
 )
 async def other_conversation(t: Trial) -> None:
@@ -274,7 +274,7 @@ async def _refuse_fields(t: Trial, message: Message) -> None:
     """No content outlives its record: deleting a file or its conversation frees it, and a refused
     file leaves none behind. The kit can see this only through `store.count_contents_with`.""",
     example="""
-        await p.save_file(..., conversation_id="unknown")  # NotFoundError, and no bytes are kept
+        await p.save_file(**required, conversation_id="unknown")  # NotFoundError; no bytes stay
     """,
     cases={
         "delete_file": _delete_file,

@@ -84,7 +84,7 @@ async def list_cap(t: Trial) -> None:
     the present time. A file with no `expires_at` is never purged.""",
     needs="file_index",
     example="""
-        await p.save_file(..., expires_at=noon)
+        await p.save_file(**required, expires_at=noon)
         await p.purge_expired_files(before=noon)  # 1
     """,
     cases={"past": -1, "future": 1},
@@ -177,7 +177,7 @@ async def purge_frees_content(t: Trial) -> None:
     else, not even the file's conversation or message.""",
     needs="file_index",
     example="""
-        f = await p.save_file(..., content=b"hi", expires_at=yesterday)
+        f = await p.save_file(**named, content=b"hi", expires_at=yesterday)
         await p.get_file_content(f.id)  # b"hi"
     """,
 )
