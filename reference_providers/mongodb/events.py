@@ -17,12 +17,12 @@ from secrets import token_hex
 
 from bson import ObjectId
 
-from conformance.interface import UNSET, Event, EventSummary, NewEvent, UnavailableError, UnsetType
+from conformance.interface import UNSET, Event, EventSummary, NewEvent, UnsetType
 from reference_providers.base import EventQuery, stamps
 from reference_providers.mongodb import indexes, steps
-from reference_providers.mongodb.connection import DUPLICATE_KEY, server_code
 from reference_providers.mongodb.database import Database, Ordering
 from reference_providers.mongodb.layout import CONVERSATIONS, EVENT_STREAMS, EVENTS, read_event
+from reference_providers.mongodb.publishing import Publisher, staging_key_of
 from reference_providers.mongodb.steps import Step
 from reference_providers.mongodb.storage import MongoStorage
 from reference_providers.mongodb.values import Document, batches, encode
@@ -33,6 +33,8 @@ _RESERVED = {"$ifNull": ["$lastSeq", 0]}
 
 
 class MongoEvents(MongoStorage):
+    _publisher: Publisher
+
     async def _append_events(
         self,
         conversation_id: str,
@@ -43,7 +45,7 @@ class MongoEvents(MongoStorage):
         batch: Document = {"token": token_hex(12), "count": len(events)}
         if stop_reason is not UNSET:
             batch["stopReason"] = stop_reason
-        staging_key = _staging_key(conversation_id, batch)
+        staging_key = staging_key_of(conversation_id, batch)
         documents = [
             encode(
                 "an event",
@@ -63,7 +65,8 @@ class MongoEvents(MongoStorage):
         parts = list(batches(documents, lambda document: len(document.raw)))
         batch["breaks"] = [part[-1]["seq"] for part in parts[:-1]]
         staging = [steps.insert(EVENTS, part) for part in parts]
-        return await self._db.finish(_append(self._db, conversation_id, batch, staging, created_at))
+        append = _append(self._db, self._publisher, conversation_id, batch, staging, created_at)
+        return await self._db.finish(append)
 
     async def _list_events(self, query: EventQuery) -> list[Event]:
         where: Document = {
@@ -92,13 +95,13 @@ class MongoEvents(MongoStorage):
         db, id = self._db, stream["_id"]
         begun = []
         for batch in stream["pending"]:
-            first = {"conversationId": _staging_key(id, batch), "seq": -batch["count"]}
+            first = {"conversationId": staging_key_of(id, batch), "seq": -batch["count"]}
             if await db.has(EVENTS, first):
                 break
             begun.append(batch)
         if not begun:
             return stream
-        await db.finish(_publish(db, id, begun))
+        await db.finish(self._publisher.publish(id, begun))
         return await db.find_one(EVENT_STREAMS, {"_id": id}) or {}
 
     async def _prune_events(self, before: datetime) -> int:
@@ -120,19 +123,15 @@ async def remove_log(db: Database, conversation_id: str) -> None:
     await db.write(steps.delete(EVENT_STREAMS, {"_id": conversation_id}))
 
 
-def _staging_key(conversation_id: str, batch: Document) -> str:
-    return f"{conversation_id}\x00{batch['token']}"
-
-
 async def _append(
-    db: Database, id: str, batch: Document, staging: list[Step], now: datetime
+    db: Database, publisher: Publisher, id: str, batch: Document, staging: list[Step], now: datetime
 ) -> int | None:
     for part in staging:
         if not all(await db.write(part, steps.exists(CONVERSATIONS, id))):
-            await db.sweep(EVENTS, {"conversationId": _staging_key(id, batch)})
+            await db.sweep(EVENTS, {"conversationId": staging_key_of(id, batch)})
             return None
     pending = await _reserve(db, id, batch, now)
-    if await _publish(db, id, pending):
+    if await publisher.publish(id, pending):
         return int(pending[-1]["last"] - batch["count"] + 1)
     await remove_log(db, id)
     return None
@@ -151,43 +150,3 @@ async def _reserve(db: Database, id: str, batch: Document, now: datetime) -> lis
     stream = await db.modify(EVENT_STREAMS, {"_id": id}, [{"$set": reservation}], upsert=True)
     assert stream is not None
     return list(stream["pending"])
-
-
-async def _publish(db: Database, id: str, pending: list[Document]) -> bool:
-    """Move the batches into the log, and say whether the conversation still exists."""
-    moves: list[tuple[Document, Document]] = []
-    try:
-        for batch in pending:
-            staged = {"conversationId": _staging_key(id, batch)}
-            move = {"$set": {"conversationId": id}, "$inc": {"seq": batch["last"] + 1}}
-            for end in batch["breaks"]:
-                moves.append((staged | {"seq": {"$lte": end}}, move))
-                await db.write(steps.update_each(EVENTS, moves, multi=True))
-                moves = []
-            moves.append((staged, move))
-        *_, exists = await db.write(
-            steps.update_each(EVENTS, moves, multi=True),
-            _commit(id, pending),
-            steps.exists(CONVERSATIONS, id),
-        )
-    except UnavailableError as error:
-        # Numbers collide only if a delete took the stream away and counting began again.
-        if server_code(error) != DUPLICATE_KEY or await db.has(CONVERSATIONS, {"_id": id}):
-            raise
-        return False
-    return bool(exists)
-
-
-def _commit(id: str, published: list[Document]) -> Step:
-    """Does nothing once a later commit has covered these, so stop reasons follow the numbers."""
-    newest = published[-1]
-    later = {"$filter": {"input": "$pending", "cond": {"$gt": ["$$this.last", newest["last"]]}}}
-    fields: Document = {
-        "committedSeq": {"$max": ["$committedSeq", newest["last"]]},
-        "pending": {"$cond": [{"$eq": [later, []]}, "$$REMOVE", later]},
-    }
-    for batch in published:
-        if "stopReason" in batch:
-            fields["stopReason"] = {"$literal": batch["stopReason"]}
-    where = {"_id": id, "pending.token": newest["token"]}
-    return steps.update(EVENT_STREAMS, where, [{"$set": fields}])

@@ -15,6 +15,7 @@ from reference_providers.mongodb.events import MongoEvents
 from reference_providers.mongodb.files import MongoFiles
 from reference_providers.mongodb.leases import MongoLeases
 from reference_providers.mongodb.messages import MessageWriter, MongoMessages
+from reference_providers.mongodb.publishing import Publisher
 from reference_providers.mongodb.tasks import MongoTasks
 
 _WIRE_VERSION_OF_5_0 = 13
@@ -87,6 +88,7 @@ class MongoDBProvider(
             await self._release(connection)
             raise
         self._message_writer = MessageWriter(self._db)
+        self._publisher = Publisher(self._db)
 
     async def _prepare(self, connection: Connection) -> Database:
         server = await connection.hello()
