@@ -112,7 +112,7 @@ def test_a_worker_ends_when_the_kit_is_killed(tmp_path):
     (tmp_path / "locker.py").write_text(
         "import fcntl\n"
         "held = open('lock', 'w')\n"
-        "fcntl.flock(held, fcntl.LOCK_EX)\n"
+        "fcntl.flock(held, fcntl.LOCK_SH)\n"
         "def factory(): ...\n"
     )
     program = (
