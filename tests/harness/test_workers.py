@@ -121,7 +121,8 @@ def test_a_worker_ends_when_the_kit_is_killed(tmp_path):
     )
     assert subprocess.run([sys.executable, "-c", program], cwd=tmp_path).returncode == -9
 
-    wait_for_the_lock = [sys.executable, "-c", "import locker"]
+    alone = "import fcntl; fcntl.flock(open('lock'), fcntl.LOCK_EX)"
+    wait_for_the_lock = [sys.executable, "-c", alone]
     assert subprocess.run(wait_for_the_lock, cwd=tmp_path, timeout=60).returncode == 0
 
 
