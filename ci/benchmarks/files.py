@@ -1,8 +1,9 @@
 """Peak resident memory while saving and reading a large file, as a multiple of its size.
 
-It counts the file itself, and what drivers allocate outside Python. It needs Linux's /proc.
+It counts the file itself, and what drivers allocate outside Python. It needs Linux and glibc.
 """
 
+import ctypes
 import gc
 import os
 import re
@@ -23,6 +24,7 @@ def _memory(field: str) -> int:
 
 def _restart_peak() -> int:
     gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)  # Or memory freed earlier would be used again, unseen.
     Path("/proc/self/clear_refs").write_text("5")
     return _memory("VmRSS")
 
