@@ -8,6 +8,7 @@ SUITES = {
     "peers": "appends and reads beside openai-agents, google-adk and LangChain (the default)",
     "driver": "every public method beside the bare driver sending the same statements",
     "scale": "calls on a large store beside the same calls on a tenth of it",
+    "history": "walking 100,000 messages beside walking 10,000",
     "files": "peak memory while saving and reading a 100 MB file",
     "kit": "a certification beside an empty pytest run",
 }

@@ -21,7 +21,7 @@ _EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
 _TOTAL = "total of "
 
 
-async def _many(count: int, write: Callable[[int], Awaitable[Any]]) -> None:
+async def many(count: int, write: Callable[[int], Awaitable[Any]]) -> None:
     numbers = iter(range(count))
 
     async def writer() -> None:
@@ -47,14 +47,14 @@ class _Store:
             )
             ids.append(conversation.id)
 
-        await _many(size, add_conversation)
+        await many(size, add_conversation)
         # Every tenth message goes to the first conversation, which makes it the long one.
-        await _many(size * 10, lambda n: self.append(ids[n // 10 if n % 10 else 0]))
+        await many(size * 10, lambda n: self.append(ids[n // 10 if n % 10 else 0]))
         batch = [NewEvent(type="delta", data={"text": "word"})] * 100
-        await _many(size // 10, lambda n: provider.events.append(ids[n if n % 10 else 0], batch))
-        await _many(size // 10, lambda n: provider.acquire_lease(key=f"key{n}", owner="filler"))
-        await _many(size // 10, lambda n: provider.create_task(agent_id="agent", input="work"))
-        await _many(size // 10, lambda n: self.save(conversation_id=ids[n]))
+        await many(size // 10, lambda n: provider.events.append(ids[n if n % 10 else 0], batch))
+        await many(size // 10, lambda n: provider.acquire_lease(key=f"key{n}", owner="filler"))
+        await many(size // 10, lambda n: provider.create_task(agent_id="agent", input="work"))
+        await many(size // 10, lambda n: self.save(conversation_id=ids[n]))
 
     def append(self, id: str) -> Awaitable[Any]:
         pending: Awaitable[Any] = self.provider.create_message(
