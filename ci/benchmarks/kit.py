@@ -13,7 +13,6 @@ from ci.benchmarks.timing import print_table, timed
 from conformance.servers import mongodb_url, postgres_url
 
 _NO_TESTS = 5
-_RUNS = 3
 
 
 async def _pytest(*arguments: str) -> None:
@@ -25,9 +24,9 @@ async def _pytest(*arguments: str) -> None:
             raise RuntimeError(f"pytest {' '.join(arguments)} failed")
 
 
-async def _multiple(*arguments: str) -> str:
+async def _multiple(rounds: int, *arguments: str) -> str:
     empty, whole = [], []
-    for _ in range(_RUNS):
+    for _ in range(rounds):
         empty += [await timed(_pytest) for _ in range(3)]
         whole.append(await timed(partial(_pytest, *arguments)))
     return f"{median(whole) / median(empty):.1f} ({median(whole):.1f} s)"
@@ -40,5 +39,10 @@ async def main(options: Namespace) -> None:
         {"postgres": postgres_url, "mongodb": mongodb_url}.get(backend, str)()
         provider = f"--provider=reference_providers.{backend}:factory"
         variants = ((), ("-n", "2"), ("--conformance-effort=quick",))
-        rows.append([TITLES[backend], *[await _multiple(provider, *each) for each in variants]])
+        rows.append(
+            [
+                TITLES[backend],
+                *[await _multiple(options.rounds, provider, *each) for each in variants],
+            ]
+        )
     print_table("Empty pytest runs' worth:", ["Provider", "serial", "-n 2", "quick"], rows)
