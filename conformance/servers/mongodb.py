@@ -17,6 +17,7 @@ EAGER_CLEANUP = (
     "--syncdelay=1",
     "--setParameter=minSnapshotHistoryWindowInSeconds=0",
     "--setParameter=wiredTigerFileHandleCloseIdleTime=1",
+    "--setParameter=wiredTigerFileHandleCloseMinimum=1",
     "--setParameter=wiredTigerFileHandleCloseScanInterval=1",
 )
 _WITH_MOST_OPEN_FILES = ("/bin/sh", "-c", 'ulimit -n "$(ulimit -Hn)"; exec "$@"', "sh")

@@ -25,7 +25,7 @@ from reference_providers.mongodb.provider import MongoDBProvider
 
 _DEFAULT_DATABASE = "conformance"
 _DROP_DEADLINE = 10.0
-_MOST_IDLE = 3
+_MOST_NEW_PREFIXES = 3
 _MOST_SPARE_CLIENTS = 4
 
 
@@ -90,6 +90,7 @@ class _Prefixes:
             write_concern=WriteConcern(w=1),
         )
         self._idle: list[str] = []
+        self._dropped = 0
         self.indexed: set[str] = set()
         self.clients: Spares[Any] = Spares(AsyncMongoClient.close, most=_MOST_SPARE_CLIENTS)
         # Any other server was started for the run, and is gone with its data by then.
@@ -101,7 +102,7 @@ class _Prefixes:
         return AsyncMongoClient(url, **options) if client is None else client
 
     def are_plenty(self) -> bool:
-        return len(self._idle) >= _MOST_IDLE
+        return len(self._idle) + self._dropped >= _MOST_NEW_PREFIXES
 
     def claim(self, store: Store) -> str:
         """The store's prefix. The first caller, in whatever process, leaves a note of it."""
@@ -117,6 +118,10 @@ class _Prefixes:
 
     def release(self, store: Store) -> None:
         prefix = self.claim(store)
+        if self._idle:  # One is enough, and each keeps some 60 of the server's files open.
+            self._drop(prefix)
+            self._dropped += 1
+            return
         is_filled = {
             prefix + name: [{"$limit": 1}, {"$project": {"_id": {"$literal": prefix + name}}}]
             for name in layout.COLLECTIONS
@@ -142,18 +147,18 @@ class _Prefixes:
         unions = [{"$unionWith": {"coll": name, "pipeline": each}} for name, each in others]
         return {found["_id"] for found in self.database[first].aggregate(stages + unions)}
 
-    def _collections(self, prefix: str) -> list[str]:
-        names = [prefix + name for name in layout.COLLECTIONS]
-        return list(self.database.list_collection_names(filter={"name": {"$in": names}}))
+    def _drop(self, prefix: str) -> None:
+        self.indexed.discard(prefix)
+        with pymongo.timeout(_DROP_DEADLINE):
+            for name in layout.COLLECTIONS:
+                self.database.drop_collection(prefix + name)
 
     def _drop_idle(self, owner: int) -> None:
         if os.getpid() != owner:
             return
         with suppress(PyMongoError):
             for prefix in self._idle:
-                with pymongo.timeout(_DROP_DEADLINE):
-                    for name in self._collections(prefix):
-                        self.database.drop_collection(name)
+                self._drop(prefix)
 
 
 @cache

@@ -44,9 +44,9 @@ async def test_processes_that_connect_first_meet_new_collections_until_there_are
         return provider._prefix.startswith(store.name), [task.input for task in tasks]
 
     await use_store(elsewhere_first=False)
-    monkeypatch.setattr(factories, "_MOST_IDLE", 100)
+    monkeypatch.setattr(factories, "_MOST_NEW_PREFIXES", 100)
     assert await use_store(elsewhere_first=True) == (True, [""])
-    monkeypatch.setattr(factories, "_MOST_IDLE", 1)
+    monkeypatch.setattr(factories, "_MOST_NEW_PREFIXES", 1)
     assert await use_store(elsewhere_first=True) == (False, [""])
 
 
