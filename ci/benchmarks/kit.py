@@ -18,7 +18,10 @@ _NO_TESTS = 5
 async def _pytest(*arguments: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
         process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-m", "pytest", *arguments), cwd=folder, stdout=subprocess.DEVNULL
+            *(sys.executable, "-m", "pytest", *arguments),
+            cwd=folder,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.STDOUT,
         )
         if await process.wait() != (0 if arguments else _NO_TESTS):
             raise RuntimeError(f"pytest {' '.join(arguments)} failed")
