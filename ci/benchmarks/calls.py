@@ -22,7 +22,14 @@ NESTED = {
         for n in range(670)
     ]
 }
-"""About 100 KB of JSON."""
+"""About 100 KB of JSON, in 6,700 items."""
+PROSE = {
+    "turns": [
+        {"id": n, "role": "user", "parts": [{"text": 'She said "café at 10".\nIt rained. ' * 25}]}
+        for n in range(100)
+    ]
+}
+"""As much, in 600 items."""
 
 _PAST = datetime(2000, 1, 1, tzinfo=UTC)
 _PAGE = 10

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from ci.benchmarks.calls import NESTED, TINY, Call, bulk_calls, record_calls
+from ci.benchmarks.calls import NESTED, PROSE, TINY, Call, bulk_calls, record_calls
 from ci.benchmarks.places import TITLES, empty_place, new_provider, provider_at
 from ci.benchmarks.tapes import TAPES, Steps, Tape
 from ci.benchmarks.timing import duration, print_table
@@ -92,6 +92,7 @@ async def _column(backend: str, rounds: int) -> dict[str, dict[str, Timing]]:
         groups: dict[str, tuple[Any, Callable[[], Awaitable[list[Call]]]]] = {
             "Tiny values": (TINY, lambda: record_calls(provider, TINY)),
             "Nested values of 100 KB": (NESTED, lambda: record_calls(provider, NESTED)),
+            "Prose of 100 KB": (PROSE, lambda: record_calls(provider, PROSE)),
             "Batches and files": (TINY, lambda: bulk_calls(provider)),
         }
         cells: dict[str, dict[str, Timing]] = {}

@@ -28,11 +28,14 @@ async def _pytest(*arguments: str) -> None:
 
 
 async def _multiple(rounds: int, *arguments: str) -> str:
-    empty, whole = [], []
+    """Each run is set against the empty ones on both sides of it, as a machine's speed drifts."""
+    seconds, multiples = [], []
+    after = [await timed(_pytest) for _ in range(3)]
     for _ in range(rounds):
-        empty += [await timed(_pytest) for _ in range(3)]
-        whole.append(await timed(partial(_pytest, *arguments)))
-    return f"{median(whole) / median(empty):.1f} ({median(whole):.1f} s)"
+        seconds.append(await timed(partial(_pytest, *arguments)))
+        before, after = after, [await timed(_pytest) for _ in range(3)]
+        multiples.append(seconds[-1] / median(before + after))
+    return f"{median(multiples):.1f} ({median(seconds):.1f} s)"
 
 
 async def main(options: Namespace) -> None:

@@ -131,6 +131,8 @@ async def _measure(backend: str, rounds: int) -> None:
         }
         for store in stores.values():
             await store.fill()
+            if backend == "postgres":  # Or a count's time depends on when autovacuum comes by.
+                await store.provider._pool.run(lambda link: link.connection.execute("VACUUM"))
         calls = {name: await store.calls() for name, store in stores.items()}
         times = {
             call: await medians({name: calls[name][call] for name in stores}, rounds, seconds=0.03)

@@ -86,7 +86,9 @@ async def _in_turn(steps: Steps) -> None:
 
 @asynccontextmanager
 async def _postgres(twin: str) -> AsyncIterator[Tape]:
-    bare = await asyncpg.connect(twin, server_settings=link.SETTINGS)
+    bare = await asyncpg.connect(twin)
+    await link.pass_json_as_bytes(bare)
+    await bare.execute(link.APPLY_SETTINGS)
     tape = Tape(_in_turn)
 
     def fetch(_: object, sql: str, arguments: Any) -> None:

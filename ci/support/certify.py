@@ -20,6 +20,7 @@ FACTORIES = {
 }
 _SERVERS = {
     FACTORIES["postgres"]: POSTGRES,
+    "reference_providers.postgres:plain_factory": POSTGRES,
     FACTORIES["mongodb"]: MONGODB,
     FACTORIES["motor"]: MONGODB,
 }

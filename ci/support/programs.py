@@ -10,8 +10,9 @@ from pathlib import Path
 from ci.support.environment import run_or_exit
 
 CONDA_PINS = {"postgresql": "18.6", "mongodb": "8.3.7", "actionlint": "1.7.12"}
-# conda-forge has neither of these. Each Debian package, with the names its program goes by.
+# Each Debian package, with the names its program goes by.
 DEBIAN_PROGRAMS = {
+    "openssl": ["openssl"],
     "pgbouncer": ["pgbouncer"],
     "chromium": ["chromium", "chromium-browser", "google-chrome"],
 }

@@ -25,6 +25,9 @@ _PARALLEL = ("-q", "-n", "2")
 _MANUALS_FLAGS = "atomic_update,events,leases,file_index,action_deadlines,pinned_first"
 _MEMORY_FLAGS = f"{_MANUALS_FLAGS},gapless_events"
 _MONGODB_FLAGS = f"{_MANUALS_FLAGS},persistent,multi_instance"
+# With these, every case makes a new store and really connects and disconnects.
+_PLAIN = "reference_providers.{}:plain_factory"
+_QUICK = "--conformance-effort=quick"
 
 
 def _lint() -> int:
@@ -67,6 +70,8 @@ STEPS: dict[str, Callable[[], int]] = {
     "oldest-pytest": _oldest_pytest,
     "gate-memory": _gate("memory", claims=_MEMORY_FLAGS),
     "gate-sql": _gate("sqlite", "postgres", claims="all"),
+    "gate-plain-sqlite": _gate(_PLAIN.format("sqlite"), claims="all"),
+    "gate-plain-postgres": _gate(_PLAIN.format("postgres"), _QUICK, claims="all"),
     "gate-pgbouncer": _gate("postgres", "--pgbouncer", claims="all"),
     "gate-mongodb": _gate("mongodb", "motor", claims=_MONGODB_FLAGS),
     "gate-replica-set": _gate("mongodb", "--replica-set", claims=_MONGODB_FLAGS),
@@ -100,7 +105,7 @@ def main() -> int:
             outcomes.append((step, passed, time.monotonic() - began))
     print()
     for step, passed, seconds in outcomes:
-        print(f"{step:<18}{'ok' if passed else 'FAILED':<8}{seconds:5.0f} s")
+        print(f"{step:<22}{'ok' if passed else 'FAILED':<8}{seconds:5.0f} s")
     failures = sum(not passed for _, passed, _ in outcomes)
     print(f"steps: {len(outcomes) - failures} passed, {failures} failed")
     return 1 if failures else 0

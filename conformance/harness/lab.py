@@ -171,18 +171,25 @@ class Lab:
     def _drop(self, open_store: OpenStore, log: CallLog) -> RuleFailure | None:
         """Take every step, whatever the others do, and return the first one's failure."""
         failures = []
+        interrupt = None
         steps = [provider.disconnect for provider in open_store.providers]
+        if open_store.has_drop_hook:
+            steps.append(open_store.run_drop_hook)
         try:
-            for step in (*steps, open_store.run_drop_hook):
+            for step in steps:
                 try:
                     with _explained(log):
                         self._watchdog.run(step(), log)
                 except RuleFailure as failure:
                     failures.append(failure)
+                except KeyboardInterrupt as error:
+                    interrupt = error
         finally:
             self.workers.end_single_use()
             open_store.remove_directory()
             log.forget()
+        if interrupt:
+            raise interrupt
         return failures[0] if failures else None
 
 

@@ -19,13 +19,13 @@ from conformance.interface.store import ContentCounter
 class _LazyStore(Store):
     """Makes its folder when first asked for it: most factories never ask, and a disk is slow."""
 
-    _is_made = False
+    is_made = False
 
     @property
     def directory(self) -> Path:
-        if not self._is_made:
+        if not self.is_made:
             self.location.mkdir(mode=0o700, exist_ok=True)
-            self._is_made = True
+            self.is_made = True
         return self.location
 
     @directory.setter
@@ -93,6 +93,10 @@ class OpenStore:
             probes["file contents"] = self.count_contents
         return probes
 
+    @property
+    def has_drop_hook(self) -> bool:
+        return self.store._drop_hook is not None
+
     async def run_drop_hook(self) -> None:
         # The hook would wipe what the kit has just promised to leave alone.
         if self.store._drop_hook is not None and not self.holds_real_data:
@@ -100,4 +104,5 @@ class OpenStore:
                 await settled(self.store._drop_hook())
 
     def remove_directory(self) -> None:
-        shutil.rmtree(self.store.location, ignore_errors=True)
+        if self.store.is_made:
+            shutil.rmtree(self.store.location, ignore_errors=True)

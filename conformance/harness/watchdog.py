@@ -11,6 +11,7 @@ from types import FrameType
 from typing import Any, TypeVar
 
 from conformance.harness.calls import Call, CallLog
+from conformance.harness.ctrl_c import CtrlC
 from conformance.harness.outcomes import RuleFailure
 from conformance.harness.showing import provider_traceback
 
@@ -35,8 +36,13 @@ class Watchdog:
         self._timeout = timeout
         self._hangs: Counter[str] = Counter()
         self._loop = asyncio.new_event_loop()
+        self._ctrl_c = CtrlC()
 
     def run(self, coroutine: Coroutine[Any, Any, T], log: CallLog) -> T:
+        with self._ctrl_c:
+            return self._run(coroutine, log)
+
+    def _run(self, coroutine: Coroutine[Any, Any, T], log: CallLog) -> T:
         task = self._loop.create_task(coroutine)
         hung: list[Call] = []
         deadline = monotonic() + max(self._timeout, 10) * _TIMEOUTS_FOR_A_WHOLE_RULE
@@ -44,7 +50,7 @@ class Watchdog:
         def is_stuck() -> bool:
             if not hung:
                 hung.extend(call for call in log.running if self._is_overdue(call))
-            return bool(hung) or monotonic() > deadline
+            return bool(hung) or monotonic() > deadline or self._ctrl_c.has_waited
 
         try:
             with self._interrupting_when(is_stuck):
@@ -56,13 +62,14 @@ class Watchdog:
             finished = task.done()
             if not finished:
                 self._abandon(task, log)
-        if hung or not finished:
             if task.done() and not task.cancelled():
-                task.exception()  # Marks it as seen; the hang is what gets reported.
+                task.exception()  # Marks it as seen, since a hang or Ctrl-C is reported instead.
+        if hung or not finished:
             raise self._hang_failure(hung)
         return task.result()
 
     def close(self) -> None:
+        self._ctrl_c.close()
         leftovers = asyncio.all_tasks(self._loop)
         for task in leftovers:
             task.cancel()

@@ -113,14 +113,18 @@ class Watched:
     async def call(self, method: str, /, *args: object, **kwargs: object) -> Any:
         """Call a method by its name, such as `get_task` or `events.list`."""
         self._check_allowed(method, kwargs)
-        with self._log.call(method, args, kwargs, self._label) as call:
-            pending = self._method(method)(*args, **kwargs)
-            if not inspect.isawaitable(pending):
-                raise RuleFailure(
-                    f"`{method}` must be a coroutine: define it with `async def`",
-                    cause=f"`{method}` is not async",
-                )
-            call.result = result = await pending
+        call = self._log.call(method, args, kwargs, self._label)
+        try:
+            with call:
+                pending = self._method(method)(*args, **kwargs)
+                if not inspect.isawaitable(pending):
+                    raise RuleFailure(
+                        f"`{method}` must be a coroutine: define it with `async def`",
+                        cause=f"`{method}` is not async",
+                    )
+                call.result = result = await pending
+        finally:
+            del call  # It holds its error, whose traceback holds this frame: a cycle to collect.
         _check_returned(method, result)
         return result
 

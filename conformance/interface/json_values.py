@@ -1,6 +1,5 @@
 """`normalize_json`: the Python form of `JSON.parse(JSON.stringify(value))`."""
 
-import gc
 import math
 from datetime import UTC, datetime
 from typing import Any
@@ -8,15 +7,10 @@ from typing import Any
 import msgspec
 
 from conformance.interface.errors import ValidationError
+from conformance.interface.plain_json import INT64, MAX_DEPTH, contains, plain_copy
 from conformance.interface.unset import UNSET
 
-MAX_DEPTH = 64
-_INT64 = range(-(2**63), 2**63)
-_DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"000000000")
-_DIGITS_OF_A_HUGE_INT = b"0" * len(str(2**63))
-
 _encode = msgspec.json.Encoder().encode
-_decode = msgspec.json.Decoder().decode
 
 
 def normalize_json(value: object, *, name: str = "value") -> Any:
@@ -26,31 +20,23 @@ def normalize_json(value: object, *, name: str = "value") -> Any:
     carry and for what some database cannot hold: an integer past 64 bits, a lone surrogate,
     U+0000 in a key, and nesting past 64 levels.
     """
+    return normalize_and_encode(value, name)[0]
+
+
+def normalize_and_encode(value: object, name: str) -> tuple[Any, bytes]:
+    """What `normalize_json` returns, and its compact JSON."""
     try:
-        encoded = _encode(value)
-        copy = _decode(encoded)
-        if copy == value and _is_surely_within_limits(copy, encoded):
-            return copy
+        encoded = _encode(value)  # It refuses a cycle, and a lone surrogate.
+        if not contains(encoded, b"\\u0000"):
+            return plain_copy(value), encoded
     except (TypeError, ValueError, OverflowError, RecursionError, msgspec.MsgspecError):
         pass  # The walk below converts the value, or says exactly what is wrong with it.
     try:
-        return _walk(value, [])
+        copy = _walk(value, [])
     except _Refusal as refusal:
         path = "".join(f"[{step!r:.40}]" for step in reversed(refusal.steps))
         raise ValidationError(f"{name}{path} {refusal}") from None
-
-
-def _is_surely_within_limits(plain: object, encoded: bytes) -> bool:
-    """Clear most values without a Python step per item. False only means "look closer"."""
-    if b"\\u0000" in encoded or _DIGITS_OF_A_HUGE_INT in encoded.translate(_DIGITS_TO_ZERO):
-        return False
-    level = [plain]
-    for _ in range(MAX_DEPTH):
-        # The referents of plain lists and dicts are their items: one level down, at C speed.
-        level = gc.get_referents(*level)
-        if not level:
-            return True
-    return False
+    return copy, _encode(copy)
 
 
 class _Refusal(Exception):
@@ -70,7 +56,7 @@ def _walk(value: object, parents: list[int]) -> Any:
         return value
     if isinstance(value, int):
         number = int.__int__(value)
-        if number not in _INT64:
+        if number not in INT64:
             raise _Refusal("is an integer past signed 64 bits; store it as a string")
         return number
     if isinstance(value, float):

@@ -1,20 +1,18 @@
 """What happens once a provider is named: the plugin's stateful parts are put to work."""
 
-import gc
 import sys
 from contextlib import ExitStack
 
 import pytest
 
 from conformance.plugin.judge import Judge
+from conformance.plugin.memory import Sweeper, rare_collections, reuse_large_blocks
 from conformance.plugin.options import read_options
 from conformance.plugin.preflight import Labs
 from conformance.plugin.runner import Runner
 from conformance.plugin.selection import take_typed_ids
 from conformance.plugin.threads import ThreadGuard
 from conformance.servers import shared_run
-
-_ALLOCATIONS_PER_COLLECTION = 20_000
 
 
 def activate(config: pytest.Config) -> None:
@@ -34,11 +32,9 @@ def activate(config: pytest.Config) -> None:
         judge = Judge(config, options, labs, has_typed_ids=bool(typed_ids))
         config.pluginmanager.register(judge, "conformance-judge")
 
-    # Rules make much garbage, and each full collection would walk all that is loaded by now.
-    gc.freeze()
-    resources.callback(gc.unfreeze)
-    resources.callback(gc.set_threshold, *gc.get_threshold())
-    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    config.pluginmanager.register(Sweeper(), "conformance-sweeper")
+    resources.enter_context(rare_collections())
+    reuse_large_blocks()
 
 
 def _make_project_importable(config: pytest.Config) -> None:

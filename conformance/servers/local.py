@@ -1,5 +1,6 @@
 """A server process on loopback, with its data in a temporary folder."""
 
+import secrets
 import shutil
 import signal
 import socket
@@ -62,13 +63,14 @@ class LocalServer(ABC):
 
     def __enter__(self) -> Self:
         with ExitStack() as cleanup:
-            self.directory = Path(
-                tempfile.mkdtemp(prefix=f"conformance-{self.title.lower()}-", dir=self._parent())
-            )
-            cleanup.callback(shutil.rmtree, self.directory, ignore_errors=True)
+            name = f"conformance-{self.title.lower()}-{secrets.token_hex(8)}"
+            self.directory = Path(self._parent(), name)
+            # The guard is there before the folder and after it, so no interruption leaves one.
             self._guard = cleanup.enter_context(self._start_guard())
             cleanup.callback(self._guard.kill)
+            cleanup.callback(shutil.rmtree, self.directory, ignore_errors=True)
             cleanup.callback(self._discard)
+            self.directory.mkdir(mode=0o700)
             self._prepare()
             self._launch(keep_port=False)
             self._settle()

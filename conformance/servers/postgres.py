@@ -88,7 +88,7 @@ class LocalPostgres(LocalServer):
         if self._as_nobody:
             for path in (verifier, self.directory):
                 os.chown(path, _NOBODY, _NOBODY)
-        initdb = subprocess.run(
+        initdb = subprocess.Popen(
             [
                 *self._program("initdb"),
                 *("--username=postgres", "--auth=scram-sha-256", "--pwfile=verifier"),
@@ -96,12 +96,16 @@ class LocalPostgres(LocalServer):
             ],
             cwd=self.directory,
             stdin=subprocess.DEVNULL,
-            capture_output=True,
-            errors="replace",
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
             **self._process_options(),
         )
+        # Discarded like the server, it waits for its child. Killed, it would leave that writing.
+        self._watch(initdb)
+        complaint = initdb.communicate()[1].decode(errors="replace").strip()
+        self._watch(None)
         if initdb.returncode:
-            raise ServerError(f"PostgreSQL's initdb failed:\n{initdb.stderr.strip()}")
+            raise ServerError(f"PostgreSQL's initdb failed:\n{complaint}")
 
     def _command(self) -> list[str]:
         return [

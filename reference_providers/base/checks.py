@@ -1,12 +1,13 @@
 """Argument checks. Each returns the plain value to store, or raises `ValidationError`."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 from msgspec import Struct
 
 from conformance.interface import JsonObject, OrderBy, ValidationError, normalize_json
+from conformance.interface.json_values import normalize_and_encode
 
 Choice = TypeVar("Choice", bound=str)
 Record = TypeVar("Record")
@@ -111,14 +112,21 @@ def strings(name: str, values: object) -> list[str]:
     return list(dict.fromkeys([string(item, value) for value in values]))
 
 
-def records(name: str, values: object, kind: type[Record]) -> Iterator[tuple[str, Record]]:
-    """Each record, with its name for error messages."""
+def records(
+    name: str, values: object, kind: type[Record], checked: Callable[[Record], Record]
+) -> list[Record]:
+    """Each record as `checked` returns it. Its errors begin with a field's name."""
     if isinstance(values, str | bytes) or not isinstance(values, Sequence):
         raise wrong_type(name, values, f"a list of {kind.__name__}")
-    for index, value in enumerate(values):
+    results: list[Record] = []
+    for value in values:
         if not isinstance(value, kind):
-            raise wrong_type(f"{name}[{index}]", value, f"a {kind.__name__}")
-        yield f"{name}[{index}]", value
+            raise wrong_type(f"{name}[{len(results)}]", value, f"a {kind.__name__}")
+        try:
+            results.append(checked(value))
+        except ValidationError as error:
+            raise ValidationError(f"{name}[{len(results)}].{error}") from None
+    return results
 
 
 def integer(name: str, value: object) -> int:
@@ -177,12 +185,15 @@ def optional_instant(name: str, value: object) -> datetime | None:
 
 
 def json_object(name: str, value: object) -> JsonObject:
-    if value is None:
-        return {}
+    return {} if value is None else measured_object(name, value)[0]
+
+
+def measured_object(name: str, value: object) -> tuple[JsonObject, int]:
+    """The object, and the bytes of its compact JSON."""
     if not isinstance(value, dict):
         raise wrong_type(name, value, "a dict")
-    normalized: JsonObject = normalize_json(value, name=name) if value else {}
-    return normalized
+    normalized, encoded = normalize_and_encode(value, name)
+    return normalized, len(encoded)
 
 
 def json_array(name: str, value: object) -> list[Any] | None:

@@ -38,6 +38,13 @@ def whole_number(option: str, value: object, *, minimum: int = 0) -> int:
     return value
 
 
+def switch(option: str, value: object) -> bool:
+    """Refuses such values as the text "false", which would count as on."""
+    if not isinstance(value, bool):
+        raise ConfigurationError(f"{option} must be True or False")
+    return value
+
+
 def missing_driver(package: str, extra: str) -> ImportError:
     return ImportError(
         f"{package} is not installed; install agent-storage-conformance with its "

@@ -2,8 +2,6 @@
 
 from datetime import datetime
 
-import msgspec
-
 from conformance.interface import (
     UNSET,
     Conversation,
@@ -62,7 +60,7 @@ class Conversations(Lifecycle):
             user_id=checks.optional_text("user_id", user_id, checks.LABEL),
             title=checks.optional_text("title", title, checks.TITLE),
             metadata=checks.json_object("metadata", metadata),
-            state=self._checked_state(state),
+            state={} if state is None else self._checked_state(state),
             created_at=now,
             updated_at=now,
         )
@@ -160,9 +158,7 @@ class Conversations(Lifecycle):
         return changes
 
     def _checked_state(self, state: object) -> JsonObject:
-        normalized = checks.json_object("state", state)
-        if normalized and (limit := self.capabilities().max_state_bytes) < UNBOUNDED:
-            size = len(msgspec.json.encode(normalized))
-            if size > limit:
-                raise StorageLimitError(f"state is {size} bytes of JSON; the limit is {limit}")
+        normalized, size = checks.measured_object("state", state)
+        if size > (limit := self.capabilities().max_state_bytes):
+            raise StorageLimitError(f"state is {size} bytes of JSON; the limit is {limit}")
         return normalized

@@ -138,14 +138,15 @@ def _storable(seq: int) -> int:
 def _checked_batch(events: Sequence[NewEvent]) -> list[NewEvent]:
     if isinstance(events, Sequence) and len(events) > MAX_BATCH:
         raise ValidationError(f"the batch has {len(events)} events; the limit is {MAX_BATCH}")
-    return [
-        NewEvent(
-            type=checks.required_text(f"{name}.type", event.type, checks.SHORT_LABEL),
-            data=checks.json_object(f"{name}.data", event.data),
-            run_id=checks.optional_text(f"{name}.run_id", event.run_id, checks.SHORT_LABEL),
-        )
-        for name, event in checks.records("events", events, NewEvent)
-    ]
+    return checks.records("events", events, NewEvent, _checked_event)
+
+
+def _checked_event(event: NewEvent) -> NewEvent:
+    return NewEvent(
+        type=checks.required_text("type", event.type, checks.SHORT_LABEL),
+        data=checks.json_object("data", event.data),
+        run_id=checks.optional_text("run_id", event.run_id, checks.SHORT_LABEL),
+    )
 
 
 def _stop_reason_after(batch: list[NewEvent]) -> str | UnsetType | None:

@@ -3,7 +3,7 @@
 import asyncio
 from typing import Self
 
-from conformance.interface import Capabilities, NotConnectedError, NotFoundError
+from conformance.interface import Capabilities, NotConnectedError, NotFoundError, UnavailableError
 
 
 def not_found(kind: str, id: str) -> NotFoundError:
@@ -13,6 +13,7 @@ def not_found(kind: str, id: str) -> NotFoundError:
 class Lifecycle:
     # Defaults on the class, so that a subclass need not call `super().__init__()`.
     _connected = False
+    _outage: UnavailableError | None = None
     _transition: tuple[asyncio.AbstractEventLoop, asyncio.Lock] | None = None
 
     def capabilities(self) -> Capabilities:
@@ -23,10 +24,19 @@ class Lifecycle:
         return self._connected
 
     async def connect(self) -> None:
+        known_outage = self._outage
         async with self._transition_lock():
-            if not self._connected:
+            if self._connected:
+                return
+            if self._outage is not known_outage:
+                # The attempt that this caller waited for failed. Another would take as long again.
+                raise UnavailableError(str(self._outage)) from self._outage
+            try:
                 await self._open()
-                self._connected = True
+            except UnavailableError as error:
+                self._outage = error
+                raise
+            self._connected = True
 
     async def disconnect(self) -> None:
         async with self._transition_lock():

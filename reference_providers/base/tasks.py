@@ -146,7 +146,9 @@ class Tasks(Lifecycle):
         if metadata is not None:
             changes["metadata"] = checks.json_object("metadata", metadata)
         if comments is not None:
-            changes["comments"] = _checked_comments(comments)
+            changes["comments"] = checks.records(
+                "comments", comments, TaskComment, _checked_comment
+            )
         if checks.can_match(id) and (updated := await self._update_task(id, changes)):
             return updated
         raise not_found("task", id)
@@ -191,15 +193,12 @@ def _checked_conversation_label(conversation_id: object) -> str | None:
     return checks.optional_text("conversation_id", conversation_id, checks.SHORT_LABEL)
 
 
-def _checked_comments(comments: object) -> list[TaskComment]:
-    return [
-        TaskComment(
-            id=checks.text(f"{name}.id", comment.id, checks.PROSE),
-            task_id=checks.text(f"{name}.task_id", comment.task_id, checks.PROSE),
-            role=checks.required_text(f"{name}.role", comment.role, checks.ROLE),
-            content=checks.text(f"{name}.content", comment.content, checks.PROSE),
-            metadata=checks.json_object(f"{name}.metadata", comment.metadata),
-            created_at=checks.instant(f"{name}.created_at", comment.created_at),
-        )
-        for name, comment in checks.records("comments", comments, TaskComment)
-    ]
+def _checked_comment(comment: TaskComment) -> TaskComment:
+    return TaskComment(
+        id=checks.text("id", comment.id, checks.PROSE),
+        task_id=checks.text("task_id", comment.task_id, checks.PROSE),
+        role=checks.required_text("role", comment.role, checks.ROLE),
+        content=checks.text("content", comment.content, checks.PROSE),
+        metadata=checks.json_object("metadata", comment.metadata),
+        created_at=checks.instant("created_at", comment.created_at),
+    )

@@ -75,4 +75,4 @@ class BoundedEvents(MemoryEvents):
 
 
 def _size_of(row: Row) -> int:
-    return len(row.json) + _ROW_OVERHEAD
+    return len(row.packed) + _ROW_OVERHEAD

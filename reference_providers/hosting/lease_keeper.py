@@ -17,6 +17,7 @@ logger = logging.getLogger("reference_providers.hosting")
 _LONGEST_BEAT = 1.0  # Seconds; also how long a cancel request may go unseen.
 _TRUSTED_SHARE = 0.9  # Of the ttl. The rest allows for another instance's clock being ahead.
 _RELEASE_TIMEOUT = 10.0
+_WAIT_FOR_RELEASE = 2.0  # With a call that has just timed out, still within 10 seconds.
 _RELEASE_RETRY_DELAYS = (0.2, 1.0)
 
 _background: set[asyncio.Task[Any]] = set()  # The loop keeps only weak references to tasks.
@@ -54,8 +55,8 @@ class LeaseKeeper:
         return _start(self._keep_alive())
 
     async def release(self, *, after: asyncio.Task[Any]) -> None:
-        """Release once that task is over. Cancelling this only stops the wait for it."""
-        await asyncio.shield(_start(self._release(after=after)))
+        """Release once that task is over. Only the wait for it is short, and can be cancelled."""
+        await asyncio.wait([_start(self._release(after=after))], timeout=_WAIT_FOR_RELEASE)
 
     async def _release(self, *, after: asyncio.Task[Any]) -> None:
         await asyncio.wait([after], timeout=_RELEASE_TIMEOUT)

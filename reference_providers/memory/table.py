@@ -1,11 +1,14 @@
-"""Records held as JSON bytes, so that every read is a copy, with sorted indexes over them."""
+"""Records held as MessagePack, so that every read is a copy, with sorted indexes over them."""
 
+import struct
 from collections.abc import Callable, Hashable, Iterable, Mapping
+from functools import partial
 from itertools import count
 from operator import itemgetter
 from typing import Any, Generic, TypeAlias, TypeVar
 
 import msgspec
+from msgspec.msgpack import Decoder, Encoder
 from sortedcontainers import SortedList
 
 from reference_providers.base import Changes
@@ -13,7 +16,8 @@ from reference_providers.base import Changes
 Record = TypeVar("Record", bound=msgspec.Struct)
 Keys: TypeAlias = dict[str, Any]
 
-_encode = msgspec.json.Encoder().encode
+_encode = Encoder().encode
+_array_header = partial(struct.pack, ">BI", 0xDD)
 
 
 class Row(msgspec.Struct, gc=False):
@@ -22,11 +26,13 @@ class Row(msgspec.Struct, gc=False):
     id: Any
     number: int
     keys: Keys
-    json: bytes
+    packed: bytes
 
 
 Entry: TypeAlias = tuple[Any, int, Row]
 Entries: TypeAlias = "SortedList[Entry]"
+
+_NOTHING: Entries = SortedList()
 
 
 class _Index:
@@ -58,7 +64,8 @@ class Table(Generic[Record]):
     def __init__(self, kind: type[Record], keys_of: Callable[[Record], Keys]) -> None:
         self.rows: dict[Hashable, Row] = {}
         self._keys_of = keys_of
-        self._decode = msgspec.json.Decoder(list[kind]).decode  # type: ignore[valid-type]
+        self._decode = Decoder(kind).decode
+        self._decode_list = Decoder(list[kind]).decode  # type: ignore[valid-type]
         self._numbers = count()
         self._indexes: dict[tuple[tuple[str, ...], str], _Index] = {}
 
@@ -73,21 +80,22 @@ class Table(Generic[Record]):
 
     def matching(self, filters: Mapping[str, object], order_by: str = "created_at") -> Entries:
         index = self.index(*filters, order_by=order_by)
-        return index.groups.get(index.group_of(filters)) or SortedList()
+        return index.groups.get(index.group_of(filters), _NOTHING)
 
     def get(self, id: Hashable) -> Record | None:
         row = self.rows.get(id)
-        return None if row is None else self.records([row])[0]
+        return None if row is None else self._decode(row.packed)
 
     def records(self, rows: Iterable[Row]) -> list[Record]:
-        return self._decode(b"[%b]" % b",".join([row.json for row in rows]))
+        packed = [row.packed for row in rows]
+        return self._decode_list(b"".join([_array_header(len(packed)), *packed]))
 
     def put(self, id: Hashable, record: Record) -> None:
         """Insert or replace. A replaced record keeps its place among ties."""
-        json = _encode(record)
+        packed = _encode(record)
         old = self.remove(id) if id in self.rows else None
         number = next(self._numbers) if old is None else old.number
-        row = self.rows[id] = Row(id, number, self._keys_of(record), json)
+        row = self.rows[id] = Row(id, number, self._keys_of(record), packed)
         for index in self._indexes.values():
             index.add(row)
 

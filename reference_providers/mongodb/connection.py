@@ -7,6 +7,7 @@ takes none of a client's codec options or concerns, and never sends a write twic
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 import pymongo
@@ -17,25 +18,35 @@ from pymongo.errors import ConnectionFailure, DocumentTooLarge, OperationFailure
 from pymongo.read_concern import ReadConcern
 
 from conformance.interface import StorageError, StorageLimitError, UnavailableError
-from reference_providers.mongodb.deadline import Deadline
 from reference_providers.mongodb.values import DECODED, UNDECODED, Document
 
 T = TypeVar("T")
 
 # Seconds for one command. Long jobs are cut into commands that each take far less.
 COMMAND_DEADLINE = 7.0
-CONNECT_DEADLINE = 4.5
+CONNECT_DEADLINE = 4.0
+_NO_DEADLINE = 0  # Lifts the client's own `timeoutMS` too.
+_GRACE = 0.7
+"""The driver knows why it failed, but looks at its deadline only every half second."""
 _PAUSE = 1.0
 
 DUPLICATE_KEY = 11000
 _TOO_LARGE = frozenset({10334, 17419, 17420})
+_OUT_OF_TIME = {50, 64, 262}
+_STEPPING_DOWN_OR_STOPPING = {91, 189, 11600, 11602}
+_ROUTER_LOST_ITS_SERVER = {6, 7, 89, 9001}
+_NO_VERDICT = frozenset(_OUT_OF_TIME | _STEPPING_DOWN_OR_STOPPING | _ROUTER_LOST_ITS_SERVER)
+"""As good as no answer: the command may have taken effect, or still be running."""
 
 
 def typed(error: Exception) -> StorageError:
     """Our error for one of the driver's, which stays its cause."""
     ours: StorageError
-    if isinstance(error, DocumentTooLarge) or getattr(error, "code", None) in _TOO_LARGE:
+    code = getattr(error, "code", None)
+    if isinstance(error, DocumentTooLarge) or code in _TOO_LARGE:
         ours = StorageLimitError("the record would outgrow MongoDB's limit of 16 MiB a document")
+    elif code in _NO_VERDICT:
+        ours = UnavailableError(f"MongoDB did not confirm the request: {error}")
     elif isinstance(error, OperationFailure):
         ours = UnavailableError(f"MongoDB refused the request: {error}")
     else:
@@ -45,8 +56,9 @@ def typed(error: Exception) -> StorageError:
 
 
 def server_code(error: BaseException) -> int | None:
-    """The code that the server refused with, or `None` if it did not answer."""
-    return getattr(error.__cause__, "code", None)
+    """The code that the server refused with, or `None` if it gave no verdict."""
+    code = getattr(error.__cause__, "code", None)
+    return None if code in _NO_VERDICT else code
 
 
 class Connection:
@@ -62,19 +74,20 @@ class Connection:
         self._uses_threads = not isinstance(client, AsyncMongoClient)
         self._writes: set[asyncio.Task[Any]] = set()
         self._chores: set[asyncio.Task[Any]] = set()
+        self._requests: set[asyncio.Task[Any]] = set()
         self._closing = asyncio.Event()
 
     async def call(self, request: Callable[[], Awaitable[T]], deadline: float | None = None) -> T:
+        """The driver is never cancelled: on Python 3.11 that can leave its client locked for good.
+
+        Its own timeout ends the request instead, also on the server and in one of motor's threads.
+        """
         deadline = deadline or self.deadline
-        try:
-            with Deadline(deadline):
-                if not self._uses_threads:
-                    return await request()
-                # Cancelling does not free one of motor's threads; the driver's own timeout does.
-                with pymongo.timeout(deadline):
-                    return await request()
-        except (PyMongoError, BSONError, OSError) as error:
-            raise typed(error) from error
+        sending = _tracked(_within(deadline, request), self._requests)
+        await asyncio.wait([sending], timeout=deadline + _GRACE)
+        if not sending.done():
+            raise UnavailableError(f"MongoDB cannot be reached: no answer in {deadline:g} seconds")
+        return sending.result()
 
     def send(self, command: Document, codec: CodecOptions[Any] = DECODED) -> Awaitable[Any]:
         return self.call(lambda: self.database.command(command, codec_options=codec))
@@ -93,18 +106,18 @@ class Connection:
         return self.call(request)
 
     async def hello(self) -> Any:
-        return await self.call(lambda: self.admin.command("hello"), CONNECT_DEADLINE)
+        deadline = min(self.deadline, CONNECT_DEADLINE)
+        return await self.call(lambda: self.admin.command("hello"), deadline)
 
-    async def send_patiently(self, command: Document) -> None:
-        """Send a command that may take hours, and wait for as long as the server is alive."""
-        with pymongo.timeout(0):  # Lifts the client's own `timeoutMS`.
-            sending = asyncio.ensure_future(self.database.command(command, codec_options=DECODED))
-        try:
-            while not (await asyncio.wait([sending], timeout=_PAUSE))[0]:
-                await self.hello()
-            await self.call(lambda: sending)
-        finally:
-            sending.cancel()
+    async def send_patiently(
+        self, command: Document, pulse: Callable[[], Awaitable[object]]
+    ) -> Any:
+        """Send a command that may take hours, and wait for as long as `pulse` succeeds."""
+        request = partial(self.database.command, command, codec_options=DECODED)
+        sending = _tracked(_within(_NO_DEADLINE, request), self._requests)
+        while not (await asyncio.wait([sending], timeout=_PAUSE))[0]:
+            await pulse()
+        return sending.result()
 
     def start(self, write: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Run a write to its end, whatever becomes of its caller. `settle` waits for it."""
@@ -133,19 +146,30 @@ class Connection:
         await wait_for(self._closing, self.deadline)
 
     async def settle(self) -> None:
-        while self._writes:
-            await asyncio.wait(self._writes)
-        self._closing.set()
-        if self._chores:
-            _, unfinished = await asyncio.wait(self._chores, timeout=_PAUSE)
-            for chore in unfinished:
+        try:
+            while self._writes:
+                await asyncio.wait(self._writes)
+            self._closing.set()
+            if unfinished := self._chores | self._requests:
+                await asyncio.wait(unfinished, timeout=_PAUSE)
+        finally:
+            self._closing.set()  # A write that outlives a cancelled wait may yet start a chore.
+            for chore in self._chores:
                 chore.cancel()
-            await asyncio.gather(*unfinished, return_exceptions=True)
+        await asyncio.gather(*self._chores, return_exceptions=True)
 
     async def close(self, client: Any) -> None:
         # Closing says goodbye to the server, which must not hold it up by being gone.
         with pymongo.timeout(_PAUSE), suppress(PyMongoError):
             await (asyncio.to_thread(client.close) if self._uses_threads else client.close())
+
+
+async def _within(seconds: float, request: Callable[[], Awaitable[T]]) -> T:
+    try:
+        with pymongo.timeout(seconds):
+            return await request()
+    except (PyMongoError, BSONError, OSError) as error:
+        raise typed(error) from error
 
 
 async def wait_for(event: asyncio.Event, seconds: float) -> None:

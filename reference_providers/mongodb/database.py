@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 from pymongo.errors import OperationFailure
 
 from conformance.interface import UnavailableError
-from reference_providers.mongodb import steps
+from reference_providers.mongodb import layout, steps
 from reference_providers.mongodb.connection import DUPLICATE_KEY, Connection, server_code, typed
 from reference_providers.mongodb.steps import Step
 from reference_providers.mongodb.values import UNDECODED, Document, batches, decode
@@ -153,6 +153,14 @@ class Database:
             reply = await self.connection.send(command, UNDECODED)
         _raise_failure(reply, None)
         return None if reply["value"] is None else decode(reply["value"])
+
+    async def change_indexes(self, command: Document) -> None:
+        """Wait while writes are confirmed. With no majority a primary answers, but never ends."""
+        write_of_nothing = steps.delete_ids(layout.OLD_CONTENTS, [])  # No build locks that one.
+        reply = await self.connection.send_patiently(
+            command | {"writeConcern": self.write_concern}, lambda: self.write(write_of_nothing)
+        )
+        _raise_failure(reply, None)
 
     async def sweep(self, collection: str, where: Document) -> int:
         """Delete every match, a batch at a time so that none nears the deadline. Count them."""

@@ -5,28 +5,35 @@ collections is slow, and because mongod keeps the files of dropped ones open unt
 A provider on a used prefix skips the check of its indexes, and takes a used PyMongo client.
 """
 
-import atexit
+import asyncio
 import os
-from contextlib import suppress
-from functools import cache
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import cache, partial
 from typing import Any
 
-import pymongo
-from pymongo import AsyncMongoClient, MongoClient, WriteConcern
-from pymongo.errors import PyMongoError
+from pymongo import AsyncMongoClient
 
 from conformance.interface import Store
 from reference_providers.base.configuration import missing_driver
-from reference_providers.base.spares import Spares
-from reference_providers.mongodb import layout
+from reference_providers.mongodb import layout, steps
 from reference_providers.mongodb.connection import Connection
+from reference_providers.mongodb.database import Database
 from reference_providers.mongodb.options import Address
 from reference_providers.mongodb.provider import MongoDBProvider
+from reference_providers.recycling.exiting import at_exit
+from reference_providers.recycling.places import Places, Tenancy
+from reference_providers.recycling.spares import Spares
 
 _DEFAULT_DATABASE = "conformance"
-_DROP_DEADLINE = 10.0
 _MOST_NEW_PREFIXES = 3
 _MOST_SPARE_CLIENTS = 4
+# Chunks count too: a failed upload has no file document.
+_CONTENT_KEYS = {
+    layout.GRIDFS_FILES: "_id",
+    layout.GRIDFS_CHUNKS: "files_id",
+    layout.OLD_CONTENTS: "_id",
+}
 
 
 def factory(store: Store) -> MongoDBProvider:
@@ -44,27 +51,26 @@ def motor_factory(store: Store) -> MongoDBProvider:
 
 
 class _StoreProvider(MongoDBProvider):
-    """Takes its prefix when it connects, and builds its own client of either driver.
-
-    Other processes have no used prefix to take, so those that race to connect first meet a new
-    one.
-    """
+    """Takes its prefix when it connects, and builds its own client of either driver."""
 
     def __init__(self, store: Store, client_class: Any) -> None:
         from conformance.servers import mongodb_url
 
-        self._store, self._driver = store, client_class
         self._prefixes = prefixes = _prefixes_on(mongodb_url(), os.getpid())
-        super().__init__(mongodb_url(), database=prefixes.database.name)
+        self._tenancy = tenancy = prefixes.for_new_provider(store)
+        self._driver = client_class
+        # Given a URL it would parse it anew, which takes longer than most calls.
+        super().__init__(client=prefixes.unused_client, database=prefixes.database)
+        self._address = prefixes.address
         if prefixes.are_plenty():
-            prefixes.claim(store)
-        store.on_drop(lambda: prefixes.release(store))
-        store.count_contents_with(lambda: prefixes.count_contents(store))
+            prefixes.claim(tenancy)
+        store.on_drop(partial(prefixes.release, tenancy))
+        store.count_contents_with(self._count_contents)
 
     async def _open(self) -> None:
-        prefixes = self._prefixes
-        self._prefix = prefixes.claim(self._store)
-        is_used = self._prefix in prefixes.indexed and not self._prefix.startswith(self._store.name)
+        prefixes, name = self._prefixes, self._tenancy.store.name
+        self._prefix = prefixes.claim(self._tenancy)
+        is_used = self._prefix in prefixes.indexed and not self._prefix.startswith(name)
         self._auto_index = not is_used
         self._shares_clients = is_used and self._driver is AsyncMongoClient
         self._client_class = prefixes.spare_client if self._shares_clients else self._driver
@@ -78,87 +84,68 @@ class _StoreProvider(MongoDBProvider):
         else:
             await super()._release(connection)
 
+    async def _count_contents(self) -> int:
+        commands = ({"distinct": self._prefix + n, "key": key} for n, key in _CONTENT_KEYS.items())
+        replies = await asyncio.gather(*map(self._db.connection.ask, commands))
+        return len({key for reply in replies for key in reply["values"]})
 
-class _Prefixes:
+
+class _Prefixes(Places):
     """The prefixes that this process has finished with, emptied and ready for another store."""
 
     def __init__(self, address: Address) -> None:
-        self._client: MongoClient[Any] = address.new_client(MongoClient)
-        self.database = self._client.get_database(
-            address.database or _DEFAULT_DATABASE,
-            read_preference=pymongo.ReadPreference.PRIMARY,
-            write_concern=WriteConcern(w=1),
-        )
-        self._idle: list[str] = []
-        self._dropped = 0
+        super().__init__()
+        self.address = address
+        self.database = address.database or _DEFAULT_DATABASE
+        self.unused_client = address.new_client(AsyncMongoClient)
         self.indexed: set[str] = set()
         self.clients: Spares[Any] = Spares(AsyncMongoClient.close, most=_MOST_SPARE_CLIENTS)
-        # Any other server was started for the run, and is gone with its data by then.
+        self._dropped = 0
+        # Any other server was started for the run, and waiting for it to answer takes seconds.
         if os.environ.get("CONFORMANCE_MONGODB_URL"):
-            atexit.register(self._drop_idle, os.getpid())
+            at_exit(self._drop_owned)
 
     def spare_client(self, url: str, **options: Any) -> Any:
         client = self.clients.take()
         return AsyncMongoClient(url, **options) if client is None else client
 
     def are_plenty(self) -> bool:
-        return len(self._idle) + self._dropped >= _MOST_NEW_PREFIXES
+        return len(self.emptied) + self._dropped >= _MOST_NEW_PREFIXES
 
-    def claim(self, store: Store) -> str:
-        """The store's prefix. The first caller, in whatever process, leaves a note of it."""
-        note = store.directory / "mongodb-prefix"
-        if not note.exists():
-            draft = note.with_suffix(f".{os.getpid()}")
-            draft.write_text(self._idle[-1] if self._idle else f"{store.name}__")
-            with suppress(FileExistsError):
-                note.hardlink_to(draft)  # Appears whole, and only for one of several racers.
-                del self._idle[-1:]
-            draft.unlink()
-        return note.read_text()
+    def claim(self, tenancy: Tenancy) -> str:
+        return tenancy.claim(f"{tenancy.store.name}__", even_if_shared=True)
 
-    def release(self, store: Store) -> None:
-        prefix = self.claim(store)
-        if self._idle:  # One is enough, and each keeps some 60 of the server's files open.
-            self._drop(prefix)
+    async def release(self, tenancy: Tenancy) -> None:
+        prefix = self.claim(tenancy)
+        self.forget(tenancy)
+        self.owned.add(prefix)
+        if self.emptied:  # One is enough, and each keeps some 60 of the server's files open.
+            await self._drop(prefix)
             self._dropped += 1
             return
-        is_filled = {
-            prefix + name: [{"$limit": 1}, {"$project": {"_id": {"$literal": prefix + name}}}]
-            for name in layout.COLLECTIONS
-        }
-        for name in self._ids_from(is_filled):
-            self.database[name].delete_many({})
-        self._idle.append(prefix)
+        async with self._connection() as connection:
+            everything = (steps.delete(name, {}) for name in layout.COLLECTIONS)
+            await Database(connection, prefix, {"w": 1}).write(*everything)
+        self.emptied.append(prefix)
 
-    def count_contents(self, store: Store) -> int:
-        """Chunks count too: a failed upload has no file document."""
-        prefix = self.claim(store)
-        holders = [
-            (layout.GRIDFS_FILES, "_id"),
-            (layout.GRIDFS_CHUNKS, "files_id"),
-            (layout.OLD_CONTENTS, "_id"),
-        ]
-        keys = {prefix + name: [{"$group": {"_id": f"${by}"}}] for name, by in holders}
-        return len(self._ids_from(keys))
-
-    def _ids_from(self, pipelines: dict[str, list[Any]]) -> set[Any]:
-        """Run each collection's pipeline, all in one command."""
-        (first, stages), *others = pipelines.items()
-        unions = [{"$unionWith": {"coll": name, "pipeline": each}} for name, each in others]
-        return {found["_id"] for found in self.database[first].aggregate(stages + unions)}
-
-    def _drop(self, prefix: str) -> None:
+    async def _drop(self, prefix: str) -> None:
         self.indexed.discard(prefix)
-        with pymongo.timeout(_DROP_DEADLINE):
+        async with self._connection() as connection:
             for name in layout.COLLECTIONS:
-                self.database.drop_collection(prefix + name)
+                await connection.call(partial(connection.database.drop_collection, prefix + name))
+        self.owned.discard(prefix)
 
-    def _drop_idle(self, owner: int) -> None:
-        if os.getpid() != owner:
-            return
-        with suppress(PyMongoError):
-            for prefix in self._idle:
-                self._drop(prefix)
+    async def _drop_owned(self) -> None:
+        for prefix in list(self.owned):
+            await self._drop(prefix)
+
+    @asynccontextmanager
+    async def _connection(self) -> AsyncIterator[Connection]:
+        client = self.address.new_client(self.spare_client)
+        try:
+            yield Connection(client, self.database)
+        finally:
+            await self.clients.keep(client)
 
 
 @cache

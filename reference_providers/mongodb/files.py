@@ -11,6 +11,7 @@ import asyncio
 import io
 from collections.abc import Iterator
 from datetime import datetime
+from time import monotonic
 
 from bson import Int64
 
@@ -101,12 +102,13 @@ class _Upload:
         self._parent_checks = [steps.exists(collection, id) for collection, id in parents if id]
 
     async def run(self) -> bool:
+        answer_by = monotonic() + self._db.connection.deadline
         try:
             if await self._store():
                 return True
             await _remove(self._db, [self._leftovers])
         except UnavailableError as error:
-            await self._clean_up(may_be_running=server_code(error) is None)
+            await self._clean_up(answer_by, may_be_running=server_code(error) is None)
             raise
         return False
 
@@ -142,7 +144,7 @@ class _Upload:
             ]
             yield steps.insert(GRIDFS_CHUNKS, chunks)
 
-    async def _clean_up(self, *, may_be_running: bool) -> None:
+    async def _clean_up(self, answer_by: float, *, may_be_running: bool) -> None:
         """Remove what a failed upload wrote: now if the server answers, else when it is back."""
         db, leftovers = self._db, self._leftovers
         emptied = asyncio.Event()
@@ -161,8 +163,8 @@ class _Upload:
             await db.connection.insist(lambda: _remove(db, [leftovers]))
 
         db.connection.start_chore(clean_up()).add_done_callback(lambda _: emptied.set())
-        patience = _WAIT_ON_A_SILENT_SERVER if may_be_running else db.connection.deadline
-        await wait_for(emptied, patience)
+        patience = 0 if may_be_running else answer_by - monotonic()
+        await wait_for(emptied, max(patience, _WAIT_ON_A_SILENT_SERVER))
 
 
 async def _read_chunks(db: Database, key: object, size: object) -> bytes:

@@ -102,7 +102,7 @@ async def reconcile(db: Database, *, replicated: bool) -> None:
         superseded += [(name, found["name"]) for found in present if found["name"] in old]
     for name, index in superseded:
         try:
-            await db.connection.send_patiently({"dropIndexes": name, "index": index})
+            await db.change_indexes({"dropIndexes": name, "index": index})
         except UnavailableError as error:
             # Another instance is connecting too, and has dropped it or will.
             if server_code(error) not in (_NO_COLLECTION, _NO_INDEX, *_BUILD_IN_PROGRESS):
@@ -123,12 +123,11 @@ async def _create(db: Database, name: str, missing: list[Index], replicated: boo
     command: Document = {
         "createIndexes": name,
         "indexes": [index.specification() for index in missing],
-        "writeConcern": db.write_concern,
     }
     if replicated:
         command["commitQuorum"] = "majority"  # The default waits for members that are down.
     try:
-        await db.connection.send_patiently(command)
+        await db.change_indexes(command)
     except UnavailableError as error:
         if server_code(error) not in _CONFLICTS:
             raise

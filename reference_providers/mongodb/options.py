@@ -16,13 +16,8 @@ MAX_STATE_BYTES = 15 * MIB
 MAX_PREFIX_LENGTH = 128
 DURABLE: Document = {"w": "majority", "j": True}
 
-# Short enough that the driver says why a server is out of reach before our deadlines pass, and
-# that it drops all connections to a silent one at about the time the first call gives up.
-_TIMEOUTS = {
-    "serverSelectionTimeoutMS": 4000,
-    "connectTimeoutMS": 4000,
-    "heartbeatFrequencyMS": 3000,
-}
+# With these the driver drops all connections to a silent server as the first call gives up.
+_TIMEOUTS = {"connectTimeoutMS": 4000, "heartbeatFrequencyMS": 3000}
 # An `@` past the hosts is the end of a password, whose start the driver would take for a host.
 _URL = re.compile(r"mongodb(\+srv)?://[^/?]+([/?][^@]*)?")
 _DATABASE_NAME = re.compile(r'[^/\\. "$\x00\ud800-\udfff]+')

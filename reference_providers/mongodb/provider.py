@@ -6,7 +6,12 @@ from pymongo import AsyncMongoClient
 
 from conformance.interface import Capabilities
 from reference_providers.base import UNBOUNDED
-from reference_providers.base.configuration import DEFAULT_PREFIX, ConfigurationError, plain_name
+from reference_providers.base.configuration import (
+    DEFAULT_PREFIX,
+    ConfigurationError,
+    plain_name,
+    switch,
+)
 from reference_providers.mongodb import indexes, layout, options
 from reference_providers.mongodb.connection import Connection
 from reference_providers.mongodb.conversations import MongoConversations
@@ -51,8 +56,6 @@ class MongoDBProvider(
             options.check_client(client)
         if database is None:
             database = self._address.database if self._address else options.default_database(client)
-        if not isinstance(auto_index, bool):
-            raise ConfigurationError("auto_index must be True or False")
         self._client = client
         self._database_name = options.database_name(database)
         self._prefix = plain_name(
@@ -61,7 +64,7 @@ class MongoDBProvider(
             max_length=options.MAX_PREFIX_LENGTH,
             allow_empty=True,
         )
-        self._auto_index = auto_index
+        self._auto_index = switch("auto_index", auto_index)
         self._max_state_bytes = options.state_limit(max_state_bytes)
 
     def capabilities(self) -> Capabilities:

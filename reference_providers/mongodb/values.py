@@ -12,6 +12,7 @@ from bson import CodecOptions, DatetimeConversion, DatetimeMS, Int64, ObjectId, 
 from bson.raw_bson import RawBSONDocument
 
 from conformance.interface import StorageLimitError
+from conformance.interface.plain_json import PLAIN_TYPES, contains
 
 T = TypeVar("T")
 Document: TypeAlias = dict[str, Any]
@@ -31,7 +32,7 @@ _NAIVE_EPOCH = _EPOCH.replace(tzinfo=None)
 _EARLIEST = datetime.min.replace(tzinfo=UTC)
 _LATEST = datetime.max.replace(microsecond=999_000, tzinfo=UTC)
 _MILLISECONDS_IN_400_YEARS = 146_097 * 86_400_000
-_JSON_TYPES = frozenset({dict, list, str, int, float, bool, type(None)})
+_ALWAYS_PLAIN = PLAIN_TYPES - {float}
 
 
 def encode(what: str, document: Document) -> RawBSONDocument:
@@ -46,7 +47,7 @@ def encode(what: str, document: Document) -> RawBSONDocument:
 
 def decode(document: RawBSONDocument) -> Document:
     encoded = bytes(document.raw)
-    has_ref = b"$" in encoded and b"$ref\x00" in encoded  # One byte is far quicker to look for.
+    has_ref = contains(encoded, b"$ref\x00")
     # The one-call decoder makes a DBRef of `$ref` with `$id`, and forgets a `$db` that is null.
     decoded: Document = _inflate(document) if has_ref else bson.decode(encoded, DECODED)
     return decoded
@@ -105,11 +106,9 @@ def json_value(stored: Any) -> Any:
     """A decoded value as plain JSON. Most already are, which is seen without a step per item."""
     level = [stored]
     while level:
-        types = set(map(type, level))
-        if not types <= _JSON_TYPES or (
-            float in types and not math.isfinite(sum(filter(float.__instancecheck__, level)))
-        ):
-            return _converted(stored)
+        for item in [item for item in level if type(item) not in _ALWAYS_PLAIN]:
+            if type(item) is not float or item - item:  # Only a finite number leaves zero.
+                return _converted(stored)
         # The referents of plain lists and dicts are their items.
         level = gc.get_referents(*level)
     return stored
@@ -124,7 +123,7 @@ def _converted(value: Any) -> Any:
         return [_converted(item) for item in value]
     if kind is dict:
         return {key: _converted(item) for key, item in value.items()}
-    if kind in _JSON_TYPES:
+    if kind in PLAIN_TYPES:
         return value
     if kind is Int64:
         return int(value)

@@ -7,7 +7,7 @@ try:
 except ImportError as error:
     raise missing_driver("asyncpg", "postgres") from error
 
-from reference_providers.postgres.certification import factory
+from reference_providers.postgres.certification import factory, plain_factory
 from reference_providers.postgres.provider import PostgresProvider
 
-__all__ = ["PostgresProvider", "factory"]
+__all__ = ["PostgresProvider", "factory", "plain_factory"]

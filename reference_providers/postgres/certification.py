@@ -1,140 +1,118 @@
-"""The factory that the conformance kit certifies. Each store is a schema named after it.
+"""The factories that the conformance kit certifies. Each store is a schema.
 
-Making and dropping a schema costs more than most rules do. So a schema that is finished with is
-kept, to be emptied and renamed for a later store; those left over are dropped at exit. A new
-connection costs as much again, so each provider but a process's first passes its connections on.
+Making a schema, connecting and preparing statements cost more than most rules do. So `factory`
+empties schemas for later stores, and passes connections on with them; it drops the schemas at
+exit. `plain_factory` makes and drops a schema for each store, and shares no connection.
 """
 
-import asyncio
-import atexit
-import socket
-from collections import Counter, defaultdict
-from contextlib import suppress
+import os
 from functools import cache, partial
-from typing import Any
 
-import asyncpg
-
-from conformance.interface import Store, UnavailableError
-from reference_providers.base.spares import Spares
-from reference_providers.postgres import errors
-from reference_providers.postgres.endpoint import Connection, Endpoint
+from conformance.interface import Store
+from reference_providers.base.configuration import DEFAULT_PREFIX
+from reference_providers.postgres import dialect
+from reference_providers.postgres.endpoint import Endpoint
 from reference_providers.postgres.link import Link
+from reference_providers.postgres.pool import Pool
 from reference_providers.postgres.provider import PostgresProvider
-from reference_providers.postgres.schema import advisory_lock_key
-from reference_providers.sql.layout import TABLES
+from reference_providers.recycling.exiting import at_exit
+from reference_providers.recycling.places import Places, Tenancy
+from reference_providers.recycling.spares import Spares
+from reference_providers.sql.layout import DATA_TABLES
 
-_EMPTY_ALL = "".join(
-    f"DELETE FROM {{{table.name}}};" for table in reversed(TABLES) if table.name != "meta"
+_MOST_SPARE_LINKS = 24
+_EMPTY_ALL = "WITH {} SELECT set_config('synchronous_commit', 'off', true)".format(
+    ", ".join(f"{table} AS (DELETE FROM {{{table}}})" for table in DATA_TABLES)
 )
+_statements_in = cache(partial(dialect.render, prefix=DEFAULT_PREFIX))
 
-_MOST_SPARE_CONNECTIONS = 16
 
-_spare_schemas: defaultdict[str, list[str]] = defaultdict(list)  # By server URL.
-_providers_made: Counter[str] = Counter()  # By store name.
+def plain_factory(store: Store) -> PostgresProvider:
+    from conformance.servers import postgres_url
+
+    provider = PostgresProvider(postgres_url(), schema=store.name)
+    store.on_drop(lambda: _drop_schemas(Endpoint(postgres_url()), {store.name}))
+    store.count_contents_with(provider.count_file_contents)
+    return provider
 
 
 def factory(store: Store) -> PostgresProvider:
     from conformance.servers import postgres_url
 
-    url = postgres_url()
-    provider = _RecyclingProvider(url, schema=store.name, pool_min=1)
-    if url in _spare_schemas:
-        provider._endpoint = _recycling_endpoint(url)
-    provider.spares = _spare_schemas[url]
-    _providers_made[store.name] += 1
-    store.on_drop(partial(_retire, store.name, provider.spares))
+    shelf = _shelf_on(postgres_url(), os.getpid())
+    provider = _RecyclingProvider(postgres_url(), schema=store.name, pool_min=1)
+    provider.shelf, provider.tenancy = shelf, shelf.for_new_provider(store)
+    store.on_drop(provider.drop_store)
     store.count_contents_with(provider.count_file_contents)
     return provider
 
 
-def _retire(schema: str, spares: list[str]) -> None:
-    del _providers_made[schema]
-    spares.append(schema)
+class _Shelf(Places):
+    """One process's emptied schemas and idle connections, on one server."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        super().__init__()
+        self.links = Spares[Link](lambda link: link.connection.close(), most=_MOST_SPARE_LINKS)
+        self.known: set[str] = set()
+        """The schemas that this process has found complete."""
+        at_exit(partial(_drop_schemas, endpoint, self.owned))
 
 
-class _RecyclingEndpoint(Endpoint):
-    def __init__(self, url: str) -> None:
-        super().__init__(url)
-        self._spares = Spares[Connection](asyncpg.Connection.close, most=_MOST_SPARE_CONNECTIONS)
-
-    async def connect(self) -> Connection:
-        if (connection := self._spares.take()) is not None:
-            try:
-                await connection.execute("DISCARD ALL")
-                # The driver would close each discarded statement, in a round trip of its own.
-                connection._stmts_to_close.clear()  # type: ignore[attr-defined]
-                return connection
-            except BaseException as error:
-                connection.terminate()
-                if not isinstance(error, errors.DRIVER_ERRORS):
-                    raise
-        return await super().connect()
-
-    async def take_back(self, link: Link) -> None:
-        if link.backend_pid is None or link.connection.is_closed():
-            link.cut()  # A pooler keeps its own connections.
-        else:
-            link._meter._transport.set_protocol(link._meter._driver)
-            await self._spares.keep(link.connection)
+@cache
+def _shelf_on(url: str, process: int) -> _Shelf:
+    return _Shelf(Endpoint(url))
 
 
-_recycling_endpoint = cache(_RecyclingEndpoint)
+class _RecyclingPool(Pool):
+    spares: Spares[Link]
+
+    async def _open_link(self) -> Link:
+        while link := self.spares.take():
+            if not link.connection.is_closed():
+                return link
+        return await super()._open_link()
+
+    async def _dismiss_idle(self) -> None:
+        while self._idle:
+            await self.spares.keep(self._idle.pop())
 
 
 class _RecyclingProvider(PostgresProvider):
-    spares: list[str]
+    shelf: _Shelf
+    tenancy: Tenancy
 
-    async def _close(self) -> None:
-        try:
-            while isinstance(self._endpoint, _RecyclingEndpoint) and self._pool._idle:
-                await self._endpoint.take_back(self._pool._idle.pop())
-        finally:
-            await super()._close()
+    async def _open(self) -> None:
+        self._schema = self.tenancy.claim(self.tenancy.store.name)
+        self._sql = _statements_in(self._schema)
+        await super()._open()
+
+    def _new_pool(self) -> Pool:
+        if self._schema == self.tenancy.store.name:
+            return super()._new_pool()
+        pool = _RecyclingPool(self._endpoint, self._pool_min, self._pool_max)
+        pool.spares = self.shelf.links
+        return pool
 
     async def _prepare_schema(self, link: Link) -> None:
-        # Several providers on one store may race to connect, and should meet a really new schema.
-        alone = _providers_made[self._schema] == 1
-        if not (alone and self.spares and await self._adopt(link, self.spares.pop())):
+        if self._schema == self.tenancy.store.name or self._schema not in self.shelf.known:
             await super()._prepare_schema(link)
+            self.shelf.known.add(self._schema)
 
-    async def _adopt(self, link: Link, spare: str) -> bool:
-        try:
-            # One transaction: if the store has its schema already, nothing is emptied.
-            await link.connection.execute(
-                "SET LOCAL synchronous_commit = off;"
-                f"SELECT pg_advisory_xact_lock({advisory_lock_key(self._schema, self._prefix)});"
-                f'ALTER SCHEMA "{spare}" RENAME TO "{self._schema}";{self._sql[_EMPTY_ALL]}'
-            )
-        except asyncpg.InvalidSchemaNameError:
-            return False  # Nobody ever connected to that store.
-        except BaseException as error:
-            self.spares.insert(0, spare)
-            if not isinstance(error, asyncpg.PostgresError):
-                raise
-            return False
-        return True
+    async def drop_store(self) -> None:
+        self.shelf.forget(self.tenancy)
+        if self.tenancy.is_noted:
+            self.shelf.owned.add(self.tenancy.claim(self.tenancy.store.name))
+            async with self:
+                await self._write(_EMPTY_ALL)
+            self.shelf.emptied.append(self._schema)
 
 
-class _ExitLoop(asyncio.SelectorEventLoop):
-    async def getaddrinfo(self, host: Any, port: Any, **options: Any) -> Any:
-        """The usual lookup takes a thread, and none can be started at exit."""
-        return socket.getaddrinfo(host, port, **options)
-
-
-async def _drop_schemas(endpoint: Endpoint, schemas: list[str]) -> None:
+async def _drop_schemas(endpoint: Endpoint, schemas: set[str]) -> None:
+    if not schemas:
+        return
     connection = await endpoint.connect()
     try:
         while schemas:
             await connection.execute(f'DROP SCHEMA IF EXISTS "{schemas.pop()}" CASCADE', timeout=30)
     finally:
         await connection.close()
-
-
-@atexit.register
-def _drop_spare_schemas() -> None:
-    for url, spares in _spare_schemas.items():
-        if spares:
-            # A throwaway server has gone by now, and its schemas with it.
-            with suppress(UnavailableError), asyncio.Runner(loop_factory=_ExitLoop) as runner:
-                runner.run(_drop_schemas(Endpoint(url), spares))

@@ -1,5 +1,6 @@
 """Where the server is and how to log in. No password leaves this module."""
 
+import asyncio
 import re
 from typing import Any, TypeAlias
 from urllib.parse import unquote
@@ -9,12 +10,14 @@ import asyncpg
 from conformance.interface import UnavailableError
 from reference_providers.base.configuration import ConfigurationError
 from reference_providers.postgres import errors
+from reference_providers.postgres.orphans import Backend
 
 Connection: TypeAlias = "asyncpg.Connection[asyncpg.Record]"
 
 CONNECT_TIMEOUT = 4.5
 
 _URL = re.compile(r"postgres(?:ql)?://(?:[^@/?#]*@)?[^@?#]*(?:\?[^#@=]*(?:=[^#]*)?)?")
+_HOSTS_IN_URL = re.compile(r"(\w+://(?:[^@/?#]*@)?)([^/?#]*)(.*)", re.DOTALL)
 _PASSWORD_IN_URL = re.compile(r"://[^:@/]*:([^@]+)@|[?&](?:ssl)?password=([^&]+)")
 
 
@@ -34,6 +37,7 @@ class Endpoint:
         }
         if dsn is not None:
             self._options["dsn"] = dsn.strip() if isinstance(dsn, str) else dsn
+        self.orphans: set[Backend] = set()
 
     def check(self) -> None:
         if fault := self._fault():  # Found in a frame of its own, which no traceback shows.
@@ -57,11 +61,7 @@ class Endpoint:
     async def connect(self) -> Connection:
         failure: Exception
         try:
-            # `Link` prepares statements itself, once it knows that no pooler is in between.
-            connection: Connection = await asyncpg.connect(
-                **self._options, timeout=CONNECT_TIMEOUT, statement_cache_size=0
-            )
-            return connection
+            return await self._connect_to_any_host()
         except asyncpg.ClientConfigurationError as error:
             failure = ConfigurationError(f"PostgreSQL: {self._redacted(error)}")
         except TimeoutError:
@@ -73,6 +73,29 @@ class Endpoint:
         # Raised out here, it has no chain to the driver's frames, which hold the password.
         raise failure
 
+    async def _connect_to_any_host(self) -> Connection:
+        """The driver has one timeout for all hosts, so a silent one would hide those after it."""
+        choices = _with_each_host_first(self._options)
+        head_start = CONNECT_TIMEOUT / len(choices)
+        attempts: dict[asyncio.Task[Connection], dict[str, Any]] = {}
+        try:
+            for options in choices:
+                # `Link` prepares statements itself, once it knows that no pooler is in between.
+                connecting = asyncpg.connect(**options, statement_cache_size=0)
+                attempts[asyncio.create_task(connecting)] = options
+                ended, _ = await asyncio.wait(
+                    attempts, timeout=head_start, return_when=asyncio.FIRST_COMPLETED
+                )
+                if ended:
+                    first = ended.pop()
+                    self._options = attempts.pop(first)
+                    return first.result()
+            raise TimeoutError
+        finally:
+            for attempt in attempts:
+                attempt.cancel()
+                attempt.add_done_callback(_close_if_open)
+
     def _redacted(self, error: Exception) -> str:
         message = errors.summary(error)
         found = _PASSWORD_IN_URL.findall(self._options.get("dsn", ""))
@@ -81,6 +104,22 @@ class Endpoint:
         for secret in filter(None, secrets):
             message = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", message)
         return message
+
+
+def _close_if_open(attempt: asyncio.Task[Connection]) -> None:
+    if not attempt.cancelled() and attempt.exception() is None:
+        attempt.result().terminate()
+
+
+def _with_each_host_first(options: dict[str, Any]) -> list[dict[str, Any]]:
+    url = _HOSTS_IN_URL.fullmatch(options.get("dsn", ""))
+    if url is None or "host" in options:
+        return [options]
+    start, hosts, end = url[1], url[2].split(","), url[3]
+    return [
+        options | {"dsn": start + ",".join(hosts[first:] + hosts[:first]) + end}
+        for first in range(len(hosts))
+    ]
 
 
 def _kind_of(error: Exception) -> type[UnavailableError]:

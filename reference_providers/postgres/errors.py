@@ -20,6 +20,10 @@ DRIVER_ERRORS = (
 CONFLICTS = (asyncpg.DeadlockDetectedError, asyncpg.SerializationError)
 """The server rolled the statement back for another client's sake, so it can be sent again."""
 
+OUTDATED = (asyncpg.FeatureNotSupportedError, asyncpg.ReadOnlySQLTransactionError)
+"""Only new connections can help: a table changed under the prepared statements, or the session is
+read-only and will stay so, also once the server or another host takes writes again."""
+
 # By SQLSTATE, or by its first two characters.
 _BY_STATE: dict[str, type[StorageError]] = {
     "22": ValidationError,
@@ -47,9 +51,8 @@ def summary(error: Exception) -> str:
 
 
 def leaves_connection_usable(error: BaseException) -> bool:
-    # A changed table outdates the prepared statements, which go with their connection.
     return (
         isinstance(error, asyncpg.PostgresError)
         and getattr(error, "severity_en", None) == "ERROR"
-        and not isinstance(error, asyncpg.FeatureNotSupportedError)
+        and not isinstance(error, OUTDATED)
     )

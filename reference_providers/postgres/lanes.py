@@ -23,6 +23,11 @@ class _Write(NamedTuple):
     answer: asyncio.Future[Any]
 
 
+class _Sender(NamedTuple):
+    task: asyncio.Task[None]
+    group: list[_Write]
+
+
 class Lanes:
     """For a statement that returns one value if the conversation exists, and otherwise no row."""
 
@@ -30,7 +35,7 @@ class Lanes:
         self._pool = pool
         self._sql = sql
         self._waiting: dict[str, list[_Write]] = {}  # Has a key while a write to it is under way.
-        self._senders: set[asyncio.Task[None]] = set()
+        self._senders: dict[str, _Sender] = {}
 
     async def write(self, conversation_id: str, arguments: Sequence[object], size: int) -> Any:
         """The statement's value, or `None`."""
@@ -38,7 +43,11 @@ class Lanes:
             return await self._send_one(arguments)
         if (waiting := self._waiting.get(conversation_id)) is not None:
             waiting.append(_Write(arguments, asyncio.get_running_loop().create_future()))
-            return await waiting[-1].answer
+            try:
+                return await waiting[-1].answer
+            except asyncio.CancelledError:
+                self._withdraw_if_unwanted(conversation_id)
+                raise
         waiting = self._waiting[conversation_id] = []
         try:
             return await self._send_one(arguments)
@@ -51,43 +60,46 @@ class Lanes:
     async def finish(self) -> None:
         """Wait for the writes that have not reached the pool yet."""
         while answers := [
-            write.answer
-            for waiting in self._waiting.values()
-            for write in waiting
-            if not write.answer.done()
+            write.answer for waiting in self._waiting.values() for write in _still_awaited(waiting)
         ]:
             await asyncio.wait(answers)
 
     async def _send_one(self, arguments: Sequence[object]) -> Any:
-        rows = await self._pool.run(Link.fetch, self._sql, arguments)
+        rows = await self._pool.fetch(self._sql, arguments)
         return rows[0][0] if rows else None
 
     def _move_on(self, conversation_id: str) -> None:
         waiting = self._waiting[conversation_id]
-        waiting[:] = [write for write in waiting if not write.answer.done()]
+        waiting[:] = _still_awaited(waiting)
         if not waiting:
             del self._waiting[conversation_id]
             return
-        sender = asyncio.create_task(self._send_next(waiting))
-        self._senders.add(sender)
-        sender.add_done_callback(partial(self._sent, conversation_id))
+        group = waiting[:_MAX_GROUP]
+        task = asyncio.create_task(self._send_next(group, waiting))
+        self._senders[conversation_id] = _Sender(task, group)
+        task.add_done_callback(partial(self._sent, conversation_id))
 
-    async def _send_next(self, waiting: list[_Write]) -> None:
+    def _withdraw_if_unwanted(self, conversation_id: str) -> None:
+        """It may be waiting for a lock, and would hold its connection and be stored much later."""
+        sender = self._senders.get(conversation_id)
+        if sender and not _still_awaited(sender.group):
+            _cancel_until_done(sender.task)
+
+    async def _send_next(self, group: list[_Write], waiting: list[_Write]) -> None:
         try:
-            await self._send_group(waiting[:_MAX_GROUP])
+            await self._send_group(group)
         except Exception as error:
             _fail(waiting, error)  # During an outage, nobody waits for a turn to fail.
 
-    def _sent(self, conversation_id: str, sender: asyncio.Task[None]) -> None:
-        self._senders.discard(sender)
-        if sender.cancelled():  # The loop is shutting down.
-            _fail(self._waiting[conversation_id], UnavailableError("the write was interrupted"))
+    def _sent(self, conversation_id: str, task: asyncio.Task[None]) -> None:
+        group = self._senders.pop(conversation_id).group
+        if task.cancelled():  # If any is still awaited, the loop is shutting down.
+            _fail(group, UnavailableError("the write was interrupted"))
         self._move_on(conversation_id)
 
     async def _send_group(self, group: list[_Write]) -> None:
         try:
-            runs = [write.arguments for write in group]
-            rows = await self._pool.run(Link.fetch_each, self._sql, runs)
+            await self._pool.run(self._send_on, group)
         except (ValidationError, StorageLimitError) as refusal:
             # Nothing was stored. Find whose fault it was, so that it harms no other.
             if len(group) == 1:
@@ -95,14 +107,26 @@ class Lanes:
             else:
                 for write in group:
                     await self._send_group([write])
-            return
-        # The first run locks the conversation, so either all found it or none did.
-        for index, write in enumerate(group):
-            if not write.answer.done():
-                write.answer.set_result(rows[index][0] if rows else None)
+
+    async def _send_on(self, link: Link, group: list[_Write]) -> None:
+        if wanted := _still_awaited(group):  # Callers may have left during the wait for a link.
+            rows = await link.fetch_each(self._sql, [write.arguments for write in wanted])
+            # The first run locks the conversation, so either all found it or none did.
+            for index, write in enumerate(wanted):
+                if not write.answer.done():
+                    write.answer.set_result(rows[index][0] if rows else None)
+
+
+def _cancel_until_done(task: asyncio.Task[None]) -> None:
+    """The driver swallows a cancel that comes between the parts of a long send, and then hangs."""
+    if task.cancel():
+        task.get_loop().call_soon(_cancel_until_done, task)
+
+
+def _still_awaited(writes: list[_Write]) -> list[_Write]:
+    return [write for write in writes if not write.answer.done()]
 
 
 def _fail(writes: list[_Write], error: Exception) -> None:
-    for write in writes:
-        if not write.answer.done():
-            write.answer.set_exception(error)
+    for write in _still_awaited(writes):
+        write.answer.set_exception(error)

@@ -1,8 +1,9 @@
-"""One connection: its prepared statements, and whether any bytes are moving on it."""
+"""One connection: its settings, its prepared statements, and how long it has been quiet."""
 
 import asyncio
 from collections.abc import Sequence
 from itertools import count
+from operator import itemgetter
 from typing import Self
 
 import asyncpg
@@ -14,41 +15,76 @@ from reference_providers.postgres.endpoint import (
     Endpoint,
     NoAnswerError,
 )
+from reference_providers.postgres.meter import Meter
+from reference_providers.postgres.orphans import Backend, end_orphans
 
 # Every statement of ours is written for an index. These make it plan once and use that index,
 # however empty the table was when it was last analysed.
-SETTINGS = {
+_SETTINGS = {
     "plan_cache_mode": "force_generic_plan",
     "enable_seqscan": "off",
     "enable_bitmapscan": "off",
     "jit": "off",
     "default_transaction_isolation": "read committed",
 }
-_APPLY_SETTINGS = ", ".join(
-    f"set_config('{name}', '{value}', false)" for name, value in SETTINGS.items()
+# A server's own choice of these stands.
+_PREFERENCES = {
+    "default_toast_compression": "lz4",  # Large values are quicker to write with it.
+    # A client that vanishes in mid-transaction would keep its locks for two hours.
+    "tcp_keepalives_idle": "10",
+    "tcp_keepalives_interval": "5",
+    "tcp_keepalives_count": "2",
+    "tcp_user_timeout": "20000",
+}
+_APPLY_PREFERENCES = f"""(
+    SELECT count(set_config(name, wanted, false)) FROM pg_settings
+    JOIN (VALUES {", ".join(map(repr, _PREFERENCES.items()))}) AS ours (name, wanted) USING (name)
+    WHERE source = 'default' AND (enumvals IS NULL OR wanted = ANY(enumvals)))"""
+APPLY_SETTINGS = "SELECT " + ", ".join(
+    [
+        *(f"set_config('{name}', '{value}', false)" for name, value in _SETTINGS.items()),
+        _APPLY_PREFERENCES,
+    ]
 )
+# A pooler makes up the process id that it announces.
+_CLAIM_BACKEND = f"""{APPLY_SETTINGS}, backend_start
+    FROM pg_stat_get_activity(pg_backend_pid()) WHERE pid = $1"""
 
 _CANCEL_TIMEOUT = 2.0
 _statement_numbers = count()
 
 
+async def pass_json_as_bytes(connection: Connection) -> None:
+    """The binary form of JSONB is a version number and then the text."""
+    await connection.set_type_codec(
+        "jsonb",
+        schema="pg_catalog",
+        format="binary",
+        encoder=b"\x01".__add__,
+        decoder=itemgetter(slice(1, None)),
+    )
+
+
 class Link:
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, orphans: set[Backend]) -> None:
         self.connection = connection
-        self.backend_pid: int | None = None
+        self._orphans = orphans
+        self.backend: Backend | None = None
         """`None` behind a pooler, where no backend is ours to keep settings or statements on."""
         self.quiet_ticks = 0
         self.doubts = 0
         self._prepared: dict[str, PreparedStatement[asyncpg.Record]] = {}
-        self._meter = _Meter(connection._transport)  # type: ignore[attr-defined]
+        self._meter = Meter(connection._transport)  # type: ignore[attr-defined]
 
     @classmethod
     async def open(cls, endpoint: Endpoint) -> Self:
         deadline = asyncio.get_running_loop().time() + CONNECT_TIMEOUT
-        link = cls(await endpoint.connect())
+        link = cls(await endpoint.connect(), endpoint.orphans)
         try:
             async with asyncio.timeout_at(deadline):
+                await pass_json_as_bytes(link.connection)
                 await link._claim_backend()
+                await end_orphans(endpoint.orphans, link.connection)
         except BaseException as error:
             link.cut()
             if isinstance(error, TimeoutError):
@@ -57,21 +93,19 @@ class Link:
         return link
 
     async def _claim_backend(self) -> None:
-        # A pooler makes up the process id that it announces.
         pid = self.connection.get_server_pid()
-        claim = f"SELECT {_APPLY_SETTINGS} WHERE pg_backend_pid() = {pid}"
-        if await self.connection.execute(claim) == "SELECT 1":
-            self.backend_pid = pid
+        if claimed := await self.connection.fetchrow(_CLAIM_BACKEND, pid):
+            self.backend = Backend(pid, claimed["backend_start"])
 
     async def fetch(self, sql: str, arguments: Sequence[object]) -> list[asyncpg.Record]:
-        if self.backend_pid is None:
+        if self.backend is None:
             return await self.connection.fetch(sql, *arguments)
         statement = self._prepared.get(sql) or await self._prepare(sql)
         return await statement.fetch(*arguments)
 
     async def fetch_each(self, sql: str, runs: Sequence[Sequence[object]]) -> list[asyncpg.Record]:
         """Run a statement several times, in one transaction and one round trip."""
-        if self.backend_pid is None:
+        if self.backend is None:
             return await self.connection.fetchmany(sql, runs)
         statement = self._prepared.get(sql) or await self._prepare(sql)
         return await statement.fetchmany(runs)
@@ -95,37 +129,5 @@ class Link:
     def cut(self) -> None:
         """Close at once. A call in progress fails."""
         self.connection.terminate()
-
-
-class _Meter(asyncio.Protocol):
-    """Sits between the socket and the driver, to tell a slow transfer from a dead one."""
-
-    def __init__(self, transport: asyncio.Transport) -> None:
-        driver = transport.get_protocol()
-        self._driver: asyncio.Protocol = driver  # type: ignore[assignment]
-        self._transport = transport
-        self._moved = False
-        self._unsent = 0
-        transport.set_protocol(self)
-
-    def has_moved(self) -> bool:
-        """Whether any bytes came or went since this was last asked."""
-        unsent = 0 if self._transport.is_closing() else self._transport.get_write_buffer_size()
-        moved = self._moved or unsent != self._unsent
-        self._moved, self._unsent = False, unsent
-        return moved
-
-    def data_received(self, data: bytes) -> None:
-        self._moved = True
-        self._driver.data_received(data)
-
-    def pause_writing(self) -> None:
-        self._driver.pause_writing()
-
-    def resume_writing(self) -> None:
-        self._moved = True
-        self._driver.resume_writing()
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._driver.connection_lost(exc)
-        self._driver.resume_writing()  # A COPY that waits to write would wait for ever.
+        if self.backend:
+            self._orphans.add(self.backend)

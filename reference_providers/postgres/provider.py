@@ -20,6 +20,7 @@ from reference_providers.base.configuration import (
     DEFAULT_PREFIX,
     ConfigurationError,
     plain_name,
+    switch,
     whole_number,
 )
 from reference_providers.postgres import contents, dialect, pages, statements
@@ -28,8 +29,9 @@ from reference_providers.postgres.lanes import Lanes
 from reference_providers.postgres.link import Link
 from reference_providers.postgres.pool import Pool
 from reference_providers.postgres.schema import MAX_PREFIX_LENGTH, prepare
-from reference_providers.sql.mapping import Mapping, Record, Row
-from reference_providers.sql.provider import SqlProvider, full_capabilities, switch
+from reference_providers.sql.mapping import Mapping, Record
+from reference_providers.sql.provider import SqlProvider, full_capabilities
+from reference_providers.sql.reading import Row
 from reference_providers.sql.statements import Listing
 
 MAX_FILE_BYTES = 10**9 - 1024
@@ -95,7 +97,7 @@ class PostgresProvider(SqlProvider):
         )
 
     async def _open(self) -> None:
-        self._pool = Pool(self._endpoint, self._pool_min, self._pool_max)
+        self._pool = self._new_pool()
         self._messages = Lanes(self._pool, self._sql[statements.INSERT_MESSAGE])
         self._event_batches = Lanes(self._pool, self._sql[statements.APPEND_EVENTS])
         try:
@@ -104,6 +106,9 @@ class PostgresProvider(SqlProvider):
         except BaseException:
             await self._pool.close()
             raise
+
+    def _new_pool(self) -> Pool:
+        return Pool(self._endpoint, self._pool_min, self._pool_max)
 
     async def _prepare_schema(self, link: Link) -> None:
         await prepare(link.connection, self._schema, self._prefix, auto_migrate=self._auto_migrate)
@@ -116,7 +121,7 @@ class PostgresProvider(SqlProvider):
             await self._pool.close()
 
     def _read(self, template: str, *arguments: object) -> Awaitable[Sequence[Any]]:
-        return self._pool.run(Link.fetch, self._sql[template], arguments)
+        return self._pool.fetch(self._sql[template], arguments)
 
     def _write(self, template: str, *arguments: object) -> Awaitable[Sequence[Any]]:
         _sendable_size(arguments)
@@ -184,7 +189,7 @@ class PostgresProvider(SqlProvider):
         created_at: datetime,
         stop_reason: str | UnsetType | None,
     ) -> int | None:
-        data = [self._mappings.codec.dump_json(event.data) for event in events]
+        data = dialect.dump_objects([event.data for event in events])
         batch = [event.type for event in events], data, [event.run_id for event in events]
         change = created_at, stop_reason or None, stop_reason is not UNSET
         first: int | None = await self._event_batches.write(
@@ -206,13 +211,13 @@ class PostgresProvider(SqlProvider):
 
 
 def _sendable_size(arguments: Sequence[object]) -> int:
-    """The characters in a write's texts. Raises `StorageLimitError` if they cannot be sent."""
-    texts = [each for each in arguments if type(each) is str]
-    characters = sum(map(len, texts))
-    if characters * 4 > _MAX_STATEMENT_BYTES:  # A character is at most 4 bytes.
-        size = sum(len(text) if text.isascii() else len(text.encode()) for text in texts)
+    """About the bytes in a write's texts. Raises `StorageLimitError` if they cannot be sent."""
+    texts = [each for each in arguments if type(each) is str or type(each) is bytes]
+    length = sum(map(len, texts))
+    if length * 4 > _MAX_STATEMENT_BYTES:  # A character is at most 4 bytes.
+        size = sum(len(t.encode() if type(t) is str and not t.isascii() else t) for t in texts)
         if size > _MAX_STATEMENT_BYTES:
             raise StorageLimitError(
                 f"the write is {size} bytes as stored; the limit is {_MAX_STATEMENT_BYTES}"
             )
-    return characters
+    return length

@@ -220,6 +220,8 @@ TABLES = (
     ),
 )
 
+DATA_TABLES = tuple(table.name for table in TABLES if table.name != "meta")
+
 ONE_RESULT_PER_TASK = Index("taskres_task_uq", "task_results", "task_id", unique=True)
 
 _SHARED_INDEXES = (

@@ -5,6 +5,8 @@ from collections.abc import Awaitable, Sequence
 from datetime import datetime
 from typing import ClassVar
 
+from msgspec.structs import replace
+
 from conformance.interface import (
     Capabilities,
     Conversation,
@@ -25,9 +27,9 @@ from reference_providers.base import (
     MessageQuery,
     Rows,
 )
-from reference_providers.base.configuration import ConfigurationError
 from reference_providers.sql import statements
-from reference_providers.sql.mapping import Mapping, Mappings, Record, Row
+from reference_providers.sql.mapping import Mapping, Mappings, Record
+from reference_providers.sql.reading import Row
 from reference_providers.sql.statements import Listing
 
 PRUNE_STEP = 20_000
@@ -93,7 +95,8 @@ class SqlProvider(BaseStorageProvider, ABC):
     ) -> Record | None:
         template = statements.update(mapping, tuple(changes), bool(version))
         values = mapping.dump_changes(changes)
-        return mapping.load_first(await self._write(template, id, *values, *version))
+        rows = await self._write(template, id, *values, *version)
+        return replace(mapping.load(rows[0]), **changes) if rows else None
 
     async def _list_by_time(self, mapping: Mapping[Record], query: ListQuery) -> Rows[Record]:
         filters = query.filters
@@ -233,10 +236,3 @@ def full_capabilities(*, max_file_bytes: int, max_state_bytes: int, shared: bool
         multi_instance=shared,
         gapless_events=True,
     )
-
-
-def switch(option: str, value: object) -> bool:
-    """Refuses such values as the text "false", which would count as on."""
-    if not isinstance(value, bool):
-        raise ConfigurationError(f"{option} must be True or False")
-    return value

@@ -1,8 +1,9 @@
 """The statements that both databases run, in PostgreSQL's syntax.
 
-`{conversations}` and the like stand for tables, `{seq}` for the column that orders ties and
-`{pinned}` for the condition of the pinned indexes. Only names chosen here and in the base class
-are ever written into a statement; every value is an argument.
+`{conversations}` and the like stand for tables, `{seq}` for the column that orders ties,
+`{json}` for the type that JSON is read as and `{pinned}` for the condition of the pinned indexes.
+Only names chosen here and in the base class are ever written into a statement; every value is an
+argument.
 
 Which index a list reads must not depend on statistics, which may be missing or stale. So a filter
 that is not to choose the index is written `column || '' = $n`. The one that is to is written as a
@@ -30,15 +31,16 @@ REPLACE_RESULT = """
     RETURNING id"""
 
 LEASE = "key, owner, expires_at, data, cancel_requested"
+_READ_LEASE = LEASE.replace("data", "CAST(data AS {json})")
 RENEW_LEASE = f"""
     UPDATE {{leases}} SET expires_at = $4 WHERE key = $1 AND owner = $2 AND expires_at > $3
-    RETURNING {LEASE}"""
+    RETURNING {_READ_LEASE}"""
 RELEASE_LEASE = "DELETE FROM {leases} WHERE key = $1 AND owner = $2 RETURNING 1"
 MARK_LEASE_CANCEL = """
     UPDATE {leases} SET cancel_requested = TRUE WHERE key = $1 AND expires_at > $2 RETURNING 1"""
-LIVE_LEASES = f"SELECT {LEASE} FROM {{leases}} WHERE key = ANY($1) AND expires_at > $2"
+LIVE_LEASES = f"SELECT {_READ_LEASE} FROM {{leases}} WHERE key = ANY($1) AND expires_at > $2"
 EXPIRED_LEASES = f"""
-    SELECT {LEASE} FROM {{leases}} WHERE substr(key, 1, length($1)) = $1 AND expires_at <= $2
+    SELECT {_READ_LEASE} FROM {{leases}} WHERE substr(key, 1, length($1)) = $1 AND expires_at <= $2
     ORDER BY expires_at LIMIT $3"""
 
 _PARENT_IDS = ("conversation_id", "message_id", "task_id")
@@ -89,19 +91,25 @@ def insert_if(mapping: Mapping[Any], source: str) -> str:
 
 @cache
 def select(mapping: Mapping[Any], key: str) -> str:
-    return f"SELECT {mapping.columns} FROM {{{mapping.table}}} WHERE {key} = $1"
+    return f"SELECT {mapping.selected} FROM {{{mapping.table}}} WHERE {key} = $1"
 
 
 @cache
 def update(mapping: Mapping[Any], fields: tuple[str, ...], check_version: bool) -> str:
-    """Arguments: the id, the fields' values and, if it is checked, the version."""
+    """Arguments: the id, the fields' values and, if it is checked, the version.
+
+    The fields given are returned as null, since they may be large and the caller has them.
+    """
+    returned = ", ".join(
+        "NULL" if name in fields else each for name, each in mapping.sources.items()
+    )
     assignments = [f"{name} = ${number}" for number, name in enumerate(fields, 2)]
     if "version" in mapping.fields:
         assignments.append("version = version + 1")
     guard = f" AND version = CAST(${len(fields) + 2} AS BIGINT)" if check_version else ""
     return (
         f"UPDATE {{{mapping.table}}} SET {', '.join(assignments)} WHERE id = $1{guard} "
-        f"RETURNING {mapping.columns}"
+        f"RETURNING {returned}"
     )
 
 

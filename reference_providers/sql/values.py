@@ -6,17 +6,63 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import msgspec
 
+from conformance.interface.plain_json import INT64, contains, plain_type
+
+StoredJson: TypeAlias = bytes | str | None
+"""Bytes wherever the database can give them, since decoding a text that is not ASCII is slow."""
+
 encode_json = msgspec.json.Encoder().encode
-decode_json = msgspec.json.Decoder().decode
+_ANY = msgspec.json.Decoder()
+# As quick, but it refuses an integer past 64 bits, and so needs no search for one.
+_USUAL = msgspec.json.Decoder(plain_type(levels=8))
+_parse_time = datetime.fromisoformat
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_INT64 = range(-(2**63), 2**63)
-_NUMBER_SHAPES = bytes.maketrans(b"123456789]}", b"000000000,,")
+_DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"000000000")
 _LONG_NUMBER = b"0" * len(str(2**63))
+
+
+def load_json(stored: StoredJson) -> Any:
+    """The value as JavaScript would read it, or `None` if it is not JSON."""
+    if stored is None:
+        return None
+    try:
+        return _USUAL.decode(stored)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return _load_unusual(stored.encode() if isinstance(stored, str) else stored)
+
+
+def _load_unusual(encoded: bytes) -> Any:
+    try:
+        try:
+            value = _ANY.decode(encoded)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            # JavaScript writes lone surrogates as escapes, which only this parser takes.
+            return map_leaves(json.loads(encoded.decode(errors="replace")), _as_double)
+        return map_leaves(value, _as_double) if _may_hold_huge_int(encoded) else value
+    except (ValueError, RecursionError):
+        return None
+
+
+def load_lines(stored: bytes, *kinds: type) -> list[Any]:
+    """Many values of these kinds. Raises `ValueError` or msgspec's error if any may be odd."""
+    try:
+        values = _USUAL.decode_lines(stored)
+    except msgspec.ValidationError:
+        values = _ANY.decode_lines(without_huge_ints(stored))
+    if not set(map(type, values)).issubset(kinds):
+        raise ValueError("not of its column's kind")
+    return values
+
+
+def without_huge_ints(stored: bytes) -> bytes:
+    if _may_hold_huge_int(stored):
+        raise ValueError("may need converting")
+    return stored
 
 
 class Codec(ABC):
@@ -36,33 +82,14 @@ class Codec(ABC):
     def load_text(self, stored: str) -> str:
         return stored
 
-    def dump_json(self, value: object) -> str:
-        return encode_json(value).decode()
+    @abstractmethod
+    def dump_json(self, value: object) -> bytes | str: ...
 
-    def load_json(self, stored: str | None) -> Any:
-        """The value as JavaScript would read it, or `None` if it is not JSON."""
-        if stored is None:
-            return None
-        try:
-            try:
-                value = decode_json(stored)
-            except msgspec.DecodeError:
-                # JavaScript writes lone surrogates as escapes, which only this parser takes.
-                return map_leaves(json.loads(stored), _as_double)
-            if isinstance(value, str) or not may_hold_huge_int(stored.encode()):
-                return value
-            return map_leaves(value, _as_double)
-        except (ValueError, RecursionError):
-            return None
+    load_json = staticmethod(load_json)
 
 
-def number_shapes(json_text: bytes) -> bytes:
-    """The text with every digit as `0` and every end of an item as `,`, for quick searches."""
-    return json_text.translate(_NUMBER_SHAPES)
-
-
-def may_hold_huge_int(json_text: bytes) -> bool:
-    return _LONG_NUMBER in number_shapes(json_text)
+def _may_hold_huge_int(json_text: bytes) -> bool:
+    return contains(json_text.translate(_DIGITS_TO_ZERO), _LONG_NUMBER)
 
 
 def map_leaves(value: Any, convert: Callable[[Any], Any]) -> Any:
@@ -76,7 +103,7 @@ def map_leaves(value: Any, convert: Callable[[Any], Any]) -> Any:
 
 def _as_double(leaf: Any) -> Any:
     """We store no integer past 64 bits, so such a one is a JavaScript double in full digits."""
-    if isinstance(leaf, int) and leaf not in _INT64:
+    if isinstance(leaf, int) and leaf not in INT64:
         leaf = float(str(leaf))
     return None if isinstance(leaf, float) and not math.isfinite(leaf) else leaf
 
@@ -87,15 +114,13 @@ def iso_time(moment: datetime) -> str:
     return moment.isoformat(timespec="milliseconds")[:23] + "Z"
 
 
-def load_time(stored: object) -> datetime | None:
+def load_time(stored: Any) -> datetime | None:
     """A time or its ISO text, in UTC and cut to milliseconds; `None` if it is neither."""
     try:
-        moment = datetime.fromisoformat(stored) if isinstance(stored, str) else stored
-        if not isinstance(moment, datetime):
-            return None
+        moment: datetime = _parse_time(stored) if type(stored) is str else stored
         if moment.tzinfo is not UTC:
             moment = moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
-    except (ValueError, OverflowError):
+    except (AttributeError, ValueError, OverflowError):
         return None
     if excess := moment.microsecond % 1000:
         return moment.replace(microsecond=moment.microsecond - excess)

@@ -8,12 +8,11 @@ from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from msgspec import ValidationError
 from msgspec.json import Decoder
 
 from conformance.interface import Event, JsonObject, Message
-from reference_providers.sql.mapping import Row
-from reference_providers.sql.values import load_time, may_hold_huge_int
+from reference_providers.sql.reading import Row
+from reference_providers.sql.values import load_lines, load_time, without_huge_ints
 
 _SEPARATOR = "\x1f"
 _TIME_LENGTH = len("2020-01-02T03:04:05.678Z")
@@ -37,31 +36,26 @@ _RARE = """CASE
         json_quote(tool_call_id), ifnull(files, 'null'), ifnull(metadata, 'null'),
         json_quote(updated_at)) END"""
 
-_decode_texts = Decoder(str).decode_lines
-_decode_contents = Decoder(str | list[Any]).decode_lines
+_decode_numbers = Decoder(int).decode_lines
 _decode_rare = Decoder(_Rare | None).decode_lines
-_decode_objects = Decoder(JsonObject).decode_lines
 
 
 class Reader(NamedTuple):
-    select: str
+    columns: str
     """To be followed by the page's FROM clause and `)`. Joining keeps a subquery's order."""
     build: Callable[[str, Row], list[Any]]
     """Takes the conversation's id and the one row."""
 
 
-def _select(texts: list[str], json: list[str], source: str) -> str:
+def _joined(texts: list[str], json: list[str], source: str) -> str:
     joined = [f"group_concat({name}, '{_SEPARATOR}')" for name in texts]
     joined += [f"CAST(group_concat({name}, '\n') AS BLOB)" for name in json]
-    return f"SELECT {', '.join(joined)} FROM (SELECT {source}"
+    return f"{', '.join(joined)} FROM (SELECT {source}"
 
 
 def _messages(conversation_id: str, row: Row) -> list[Message]:
     ids, roles, times, stored_contents, stored_rare = row
-    try:
-        contents: list[Any] = _decode_texts(stored_contents)
-    except ValidationError:
-        contents = _decode_contents(_without_huge_ints(stored_contents))
+    contents = load_lines(stored_contents, str, list)
     messages = [
         Message(
             id=id,
@@ -76,7 +70,7 @@ def _messages(conversation_id: str, row: Row) -> list[Message]:
         )
     ]
     if b"[" in stored_rare:
-        rare_fields = _decode_rare(_without_huge_ints(stored_rare))
+        rare_fields = _decode_rare(without_huge_ints(stored_rare))
         for message, rare in zip(messages, rare_fields, strict=True):
             if rare is not None:
                 _fill_in(message, rare)
@@ -96,22 +90,22 @@ def _fill_in(message: Message, rare: _Rare) -> None:
 
 
 def _events(conversation_id: str, row: Row) -> list[Event]:
-    numbers, types, runs, times, stored_data = row
+    types, runs, times, numbers, stored_data = row
     return [
         Event(
             conversation_id=conversation_id,
-            seq=int(seq),
+            seq=seq,
             type=type,
             data=data,
             run_id=run_id or None,
             created_at=moment,
         )
         for seq, type, run_id, moment, data in zip(
-            numbers.split(_SEPARATOR),
+            _decode_numbers(numbers),
             types.split(_SEPARATOR),
             runs.split(_SEPARATOR),
             _times(times),
-            _decode_objects(_without_huge_ints(stored_data)),
+            load_lines(stored_data, dict),
             strict=True,
         )
     ]
@@ -124,15 +118,9 @@ def _times(joined: str) -> Iterator[datetime]:
     return map(datetime.fromisoformat, times)
 
 
-def _without_huge_ints(stored: bytes) -> bytes:
-    if may_hold_huge_int(stored):
-        raise ValueError("may need converting")
-    return stored
-
-
 READERS = {
     "messages": Reader(
-        _select(
+        _joined(
             ["id", "role", "created_at"],
             ["content", "rare"],
             f"id, role, created_at, content, {_RARE} AS rare",
@@ -140,9 +128,9 @@ READERS = {
         _messages,
     ),
     "events": Reader(
-        _select(
-            ["seq", "type", "run", "created_at"],
-            ["data"],
+        _joined(
+            ["type", "run", "created_at"],
+            ["seq", "data"],
             "seq, type, ifnull(run_id, '') AS run, created_at, data",
         ),
         _events,

@@ -2,10 +2,11 @@
 
 import re
 from datetime import datetime
+from functools import lru_cache
 
 from reference_providers.sql.mapping import Mappings
 from reference_providers.sql.statements import Rendered
-from reference_providers.sql.values import Codec, iso_time
+from reference_providers.sql.values import Codec, encode_json, iso_time
 from reference_providers.sqlite import schema
 
 
@@ -16,13 +17,18 @@ class _SQLiteCodec(Codec):
     def dump_list(self, texts: list[str]) -> str:
         return self.dump_json(texts)
 
+    def dump_json(self, value: object) -> str:
+        return encode_json(value).decode()
+
 
 MAPPINGS = Mappings(_SQLiteCodec())
 
 
-def render(prefix: str) -> Rendered:
+@lru_cache(maxsize=8)
+def render(prefix: str, *, is_utf8: bool) -> Rendered:
+    json = "BLOB" if is_utf8 else "TEXT"  # As a blob, text is in the file's own encoding.
     return Rendered(
-        lambda table: f'"{prefix}{table}"', _translate, seq="rowid", pinned=schema.PINNED
+        lambda table: f'"{prefix}{table}"', _translate, seq="rowid", json=json, pinned=schema.PINNED
     )
 
 

@@ -32,6 +32,10 @@ def is_busy(error: BaseException) -> bool:
     return _primary_code(error) == sqlite3.SQLITE_BUSY
 
 
+def is_read_only(error: BaseException) -> bool:
+    return _primary_code(error) == sqlite3.SQLITE_READONLY
+
+
 def is_out_of_space(error: BaseException) -> bool:
     return _code(error) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE)
 

@@ -1,14 +1,14 @@
 """The calls that take several statements. Each runs whole on a connection's thread."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from datetime import datetime
 from sqlite3 import SQLITE_CONSTRAINT_FOREIGNKEY, Connection, IntegrityError
+from typing import Any
 
 from conformance.interface import UNSET, Lease, LeaseAttempt, UnsetType
 from reference_providers.base import decide_lease
 from reference_providers.sql import statements
-from reference_providers.sql.mapping import Row
+from reference_providers.sql.reading import Row
 from reference_providers.sql.statements import Rendered
 from reference_providers.sqlite.dialect import MAPPINGS
 
@@ -70,14 +70,19 @@ def fetch(statement: str, arguments: Sequence[object], connection: Connection) -
     return connection.execute(statement, arguments).fetchall()
 
 
-@contextmanager
-def snapshot(connection: Connection) -> Iterator[None]:
-    """Make several reads see the database as of one moment."""
-    connection.execute("BEGIN")
-    try:
-        yield
-    finally:
-        connection.rollback()
+class Snapshot:
+    """Makes the reads in its block see the database as of one moment."""
+
+    __slots__ = ("_connection",)
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def __enter__(self) -> None:
+        self._connection.execute("BEGIN")
+
+    def __exit__(self, *exc_info: object) -> None:
+        self._connection.rollback()
 
 
 def insert_message(sql: Rendered, row: Row, connection: Connection) -> bool:
@@ -112,7 +117,7 @@ def insert_file(sql: Rendered, row: Row, key: str, content: bytes, connection: C
 
 
 def read_content(sql: Rendered, id: str, connection: Connection) -> bytes | None:
-    with snapshot(connection):
+    with Snapshot(connection):
         found = connection.execute(sql[_FIND_CONTENT], (id,)).fetchall()
         if not found:
             return None
@@ -139,7 +144,7 @@ def delete_files(
 def append_events(
     sql: Rendered,
     conversation_id: str,
-    events: list[tuple[str, str, str | None]],
+    events: list[tuple[str, Any, str | None]],
     created_at: object,
     stop_reason: str | UnsetType | None,
     connection: Connection,

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from sqlite3 import Connection, DataError
 
 from msgspec import MsgspecError
@@ -10,7 +11,7 @@ from reference_providers.base import Rows
 from reference_providers.sql.mapping import Mapping, Record
 from reference_providers.sql.statements import Listing, Rendered
 from reference_providers.sqlite import columns
-from reference_providers.sqlite.jobs import fetch, snapshot
+from reference_providers.sqlite.jobs import Snapshot, fetch
 
 
 def read_records(
@@ -23,13 +24,19 @@ def read_records(
     if reader := columns.READERS.get(mapping.table):
         # An odd value, or a page past the 1 GB that SQLite can join, is read row by row.
         with suppress(ValueError, MsgspecError, RecursionError, DataError):
-            (joined,) = fetch(sql[f"{reader.select} {rows})"], arguments, connection)
+            (joined,) = fetch(sql[_select(reader.columns, rows, ")")], arguments, connection)
             if joined[0] is None:
                 return []
             if None not in joined:
                 return reader.build(str(arguments[0]), joined)
-    found = fetch(sql[f"SELECT {mapping.columns} {rows}"], arguments, connection)
+    found = fetch(sql[_select(mapping.selected, rows)], arguments, connection)
     return list(map(mapping.load, found))
+
+
+@cache
+def _select(columns: str, rows: str, end: str = "") -> str:
+    """The same object each time, so that a long text is not hashed for each call."""
+    return f"SELECT {columns} {rows}{end}"
 
 
 def read_page(
@@ -41,7 +48,7 @@ def read_page(
     offset: int,
     connection: Connection,
 ) -> Rows[Record]:
-    with snapshot(connection):
+    with Snapshot(connection):
         records = read_records(sql, mapping, listing.rows, (*arguments, limit, offset), connection)
         if 0 < len(records) < limit:
             return records, offset + len(records)

@@ -17,12 +17,19 @@ from conformance.interface import (
     UnsetType,
 )
 from reference_providers.base import Rows
-from reference_providers.base.configuration import DEFAULT_PREFIX, ConfigurationError, plain_name
-from reference_providers.sql.mapping import Mapping, Record, Row
-from reference_providers.sql.provider import SqlProvider, full_capabilities, switch
+from reference_providers.base.configuration import (
+    DEFAULT_PREFIX,
+    ConfigurationError,
+    plain_name,
+    switch,
+)
+from reference_providers.sql.mapping import Mapping, Record
+from reference_providers.sql.provider import SqlProvider, full_capabilities
+from reference_providers.sql.reading import Row
 from reference_providers.sql.statements import Listing
 from reference_providers.sqlite import dialect, jobs, pages, schema
-from reference_providers.sqlite.database import IN_MEMORY, Database
+from reference_providers.sqlite.database import Database
+from reference_providers.sqlite.file import IN_MEMORY
 
 # A row holds 10**9 bytes. The rest of a conversation's row is at most 4.3 KB beside its metadata.
 MAX_FILE_BYTES = 10**9 - 1024
@@ -63,7 +70,6 @@ class SQLiteProvider(SqlProvider):
             raise ConfigurationError("table_prefix must not start with sqlite_, which is reserved")
         self._auto_migrate = switch("auto_migrate", auto_migrate)
         self._wal_mode = switch("wal_mode", wal_mode)
-        self._sql = dialect.render(self._prefix)
 
     def __repr__(self) -> str:
         return f"SQLiteProvider({self._filename!r}, table_prefix={self._prefix!r})"
@@ -79,6 +85,7 @@ class SQLiteProvider(SqlProvider):
         self._database = await Database(self._filename).open(
             self._prefix, auto_migrate=self._auto_migrate, wal_mode=self._wal_mode
         )
+        self._sql = dialect.render(self._prefix, is_utf8=self._database.is_utf8)
 
     async def _close(self) -> None:
         await self._database.close()

@@ -1,7 +1,6 @@
 """Creates a SQLite schema, or brings an older one up to date, in one transaction."""
 
 import sqlite3
-import time
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -30,9 +29,6 @@ _RETIRED_INDEXES = (
 _TYPES = {"integer": "INTEGER", "bigint": "INTEGER", "boolean": "INTEGER", "bytea": "BLOB"}
 _DEFAULTS = {layout.NOW: "(datetime('now'))", "false": "0"}
 
-# Another process's upgrade of a large file can outlast the connection's busy timeout.
-_UPGRADE_WAIT_SECONDS = 120
-
 _COLUMNS = """
     SELECT lower(c.name), upper(c.type), c."notnull", c.dflt_value IS NOT NULL, c.pk > 0,
            lower(f."table"), f.on_delete
@@ -44,7 +40,8 @@ _COLUMNS = """
 def prepare(connection: sqlite3.Connection, prefix: str, *, auto_migrate: bool) -> None:
     """Leave the schema current, or raise `SchemaError` having changed nothing.
 
-    The connection must be in autocommit mode. A current schema is only read.
+    The connection must be in autocommit mode. A current schema is only read. If another
+    connection is in the way, SQLite's busy error is raised, and the call can be repeated.
     """
     with connection:
         connection.execute("BEGIN")
@@ -52,10 +49,10 @@ def prepare(connection: sqlite3.Connection, prefix: str, *, auto_migrate: bool) 
     if not auto_migrate:
         survey.require_current()
     elif survey.version < layout.VERSION:
-        _migrate(connection, prefix, wait=_UPGRADE_WAIT_SECONDS if survey.version else 0)
+        _migrate(connection, prefix)
     elif missing := survey.missing(_INDEXES):
         try:
-            _migrate(connection, prefix, wait=0)
+            _migrate(connection, prefix)
         except sqlite3.OperationalError:
             # A file that is read-only, full or busy still works without an index meant for speed.
             if layout.ONE_RESULT_PER_TASK in missing:
@@ -84,9 +81,9 @@ def _survey(connection: sqlite3.Connection, prefix: str) -> Survey:
     return survey
 
 
-def _migrate(connection: sqlite3.Connection, prefix: str, *, wait: float) -> None:
+def _migrate(connection: sqlite3.Connection, prefix: str) -> None:
     with connection:
-        _begin_writing(connection, wait)
+        connection.execute("BEGIN IMMEDIATE")
         survey = _survey(connection, prefix)  # Another process may have got here first.
         try:
             for statement in _statements(survey, prefix):
@@ -96,18 +93,6 @@ def _migrate(connection: sqlite3.Connection, prefix: str, *, wait: float) -> Non
                 reason = f"cannot be brought to schema version {layout.VERSION}: {error}"
                 raise survey.refusal(reason) from error
             raise
-
-
-def _begin_writing(connection: sqlite3.Connection, wait: float) -> None:
-    deadline = time.monotonic() + wait
-    while True:
-        try:
-            connection.execute("BEGIN IMMEDIATE")
-            return
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                raise
-            time.sleep(0.05)
 
 
 def _statements(survey: Survey, prefix: str) -> Iterator[str]:

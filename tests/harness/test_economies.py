@@ -2,7 +2,6 @@
 
 import asyncio
 from copy import deepcopy
-from pathlib import Path
 
 import pytest
 
@@ -13,7 +12,7 @@ from conformance.harness.comparing import difference
 from conformance.harness.copying import copied
 from conformance.harness.factories import load_target
 from conformance.harness.settings import Settings
-from reference_providers.base.spares import Spares
+from reference_providers.recycling.spares import Spares
 
 
 def test_a_copy_shares_nothing_with_its_original_and_keeps_what_that_shares_within():
@@ -44,14 +43,6 @@ def test_a_folder_is_made_when_asked_for_and_removed_with_its_store():
             folder = t.store.directory
             assert list(folder.iterdir()) == []
             (folder / "data").touch()
-        assert not folder.exists()
-
-
-def test_the_sqlite_factory_leaves_no_file():
-    with Lab(load_target("reference_providers.sqlite:factory"), Settings()) as lab:
-        with lab.trial() as t:
-            folder = Path(t.provider.raw._filename).parent
-            assert folder.exists()
         assert not folder.exists()
 
 

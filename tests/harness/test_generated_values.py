@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from conformance.harness.generated import generating
 from tests.harness.one_case import run_case
 
 FAULTS = "tests.harness.value_faults"
@@ -22,6 +23,7 @@ FAULTS = "tests.harness.value_faults"
 )
 def test_a_failure_shrinks_to_a_snippet_that_shows_it(fault, rule, last_line, monkeypatch, capsys):
     monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(generating, "SHRINKING_SECONDS", float("inf"))
     failure = run_case(f"{FAULTS}:{fault}", rule).failure
     assert "--conformance-seed=0 --conformance-effort=standard" in failure.message
     assert last_line in failure.snippet.splitlines()[-3], failure.snippet

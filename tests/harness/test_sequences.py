@@ -96,7 +96,7 @@ def test_a_call_is_left_out_with_the_one_that_created_its_record():
     [
         ("MessageBumpsVersion", 4, "version"),
         ("ListsOnlyOneMessage", 5, "t.same(len(result.data), 2,"),
-        ("ShowsExpiredLeases", 5, "t.clock.move_to("),
+        ("ShowsExpiredLeases", 6, "t.clock.move_to("),
         ("RaisesTheWrongError", 5, "await t.raises(NotFoundError, p."),
         ("CrashesOnDeletedTasks", 3, "    await p.get_task_result(task"),
         ("LosesTasksInARestart", 4, "p = await t.restart()"),

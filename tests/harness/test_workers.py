@@ -89,11 +89,12 @@ def test_a_hung_worker_is_ended_and_start_up_is_not_timed(monkeypatch, tmp_path)
     (tmp_path / "slow_import.py").write_text(
         "import os, time\n"
         "from tests.harness.shared_file import KIT_PID, FailsElsewhere\n"
-        "time.sleep(1.2 * (os.getpid() != KIT_PID))\n"
+        "time.sleep(3.2 * (os.getpid() != KIT_PID))\n"
     )
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setenv("HOW", "hang")
-    with Lab(load_target("slow_import:FailsElsewhere"), Settings(timeout=1)) as lab:
+    # The timeout also holds for this process's own calls, which create and sync a database.
+    with Lab(load_target("slow_import:FailsElsewhere"), Settings(timeout=3)) as lab:
         crew = lab.workers.crew()
         failure = lab.run(case_named(CREATES)).failure
 

@@ -12,6 +12,12 @@ async def _settled(result):
     return await result if inspect.isawaitable(result) else result
 
 
+@pytest.fixture(autouse=True)
+def patient_release(monkeypatch):
+    """So that a lease is gone when its run ends, however slow the machine."""
+    monkeypatch.setattr("reference_providers.hosting.lease_keeper._WAIT_FOR_RELEASE", 20)
+
+
 @pytest.fixture(params=["memory", "sqlite", "postgres", "mongodb", "flagless"])
 async def provider(request, tmp_path):
     """Each kind in turn, connected. `on(...)` in `tests.hosting.marks` narrows the choice."""

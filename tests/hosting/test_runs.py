@@ -3,6 +3,7 @@
 import asyncio
 import time
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 import time_machine
@@ -21,11 +22,21 @@ from tests.hosting.doubles import Flagless, Intercepted
 from tests.hosting.marks import on, with_leases
 
 SHORT = timedelta(seconds=0.3)
+LONG = timedelta(minutes=10)
 
 
 @pytest.fixture(autouse=True)
 def quick_beats(monkeypatch):
     monkeypatch.setattr(lease_keeper, "_LONGEST_BEAT", 0.02)
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """The clock that times a lease. Skipping ahead allows a ttl that no stall can use up."""
+    clock = SimpleNamespace(skipped=0, monotonic=lambda: time.monotonic() + clock.skipped)
+    monkeypatch.setattr(lease_keeper, "time", clock)
+    monkeypatch.setattr("reference_providers.hosting.run.time", clock)
+    return clock
 
 
 async def until_stopped(run):
@@ -141,7 +152,7 @@ async def test_an_expired_holder_is_taken_over_and_told(provider, conversation):
 
 
 @with_leases
-async def test_the_lease_is_renewed_through_a_brief_outage(provider, conversation):
+async def test_the_lease_is_renewed_through_a_brief_outage(provider, conversation, clock):
     failures, renewed = [unavailable, unavailable], asyncio.Event()
 
     async def renew(call):
@@ -152,8 +163,9 @@ async def test_the_lease_is_renewed_through_a_brief_outage(provider, conversatio
         return lease
 
     flaky = Intercepted(provider, renew_lease=renew, get_leases=unavailable)
-    async with hold_conversation(flaky, conversation, ttl=timedelta(seconds=3)) as run:
+    async with hold_conversation(flaky, conversation, ttl=LONG) as run:
         [first] = await provider.get_leases([f"conversation:{conversation}"])
+        clock.skipped += LONG.total_seconds() / 3
         await asyncio.wait_for(renewed.wait(), 20)
         with time_machine.travel(first.expires_at, tick=False):
             assert await is_running(provider, conversation)
@@ -161,13 +173,18 @@ async def test_the_lease_is_renewed_through_a_brief_outage(provider, conversatio
 
 
 @on("memory")
-async def test_a_renewal_that_hangs_is_tried_again(provider, conversation):
+async def test_a_renewal_that_hangs_is_tried_again(provider, conversation, clock, monkeypatch):
+    monkeypatch.setattr(asyncio.get_running_loop(), "time", clock.monotonic)
     attempts = iter([hang])
     flaky = Intercepted(provider, renew_lease=lambda call: next(attempts, lambda c: c())(call))
-    async with hold_conversation(flaky, conversation, ttl=timedelta(seconds=3)) as run:
-        await asyncio.sleep(3.1)
-        assert not run.should_stop
-        assert await is_running(provider, conversation)
+    with time_machine.travel(datetime.now(UTC)) as wall_clock:
+        async with hold_conversation(flaky, conversation, ttl=LONG) as run:
+            while clock.skipped <= LONG.total_seconds():
+                clock.skipped += 1
+                wall_clock.shift(1)
+                await asyncio.sleep(0)
+            assert not run.should_stop
+            assert await is_running(provider, conversation)
 
 
 @on("memory")
@@ -253,3 +270,19 @@ async def test_a_failed_release_is_retried_and_never_hides_the_outcome(
             raise KeyError
     assert await is_running(provider, conversation) is still_held
     assert ("Could not release" in caplog.text) is still_held
+
+
+@on("memory")
+async def test_a_slow_release_goes_on_after_the_run_has_ended(provider, conversation, monkeypatch):
+    monkeypatch.setattr(lease_keeper, "_WAIT_FOR_RELEASE", 0.01)
+    is_back = asyncio.Event()
+
+    async def release(call):
+        await is_back.wait()
+        return await call()
+
+    async with hold_conversation(Intercepted(provider, release_lease=release), conversation):
+        pass
+    is_back.set()
+    await asyncio.gather(*lease_keeper._background)
+    assert not await is_running(provider, conversation)

@@ -42,6 +42,8 @@ class Instance(httpx.Client):
 def instance(storage_url, lease_seconds=60):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         options = ["--app-dir", EXAMPLES, "--fd", str(listener.fileno()), "--log-level", "warning"]
+        # By default it closes an idle connection at 5 s, just when the client may still reuse it.
+        options += ["--timeout-keep-alive", "600"]
         process = subprocess.Popen(
             [sys.executable, "-m", "uvicorn", *options, "server:app"],
             env={**os.environ, "STORAGE_URL": storage_url, "LEASE_SECONDS": str(lease_seconds)},
@@ -164,8 +166,8 @@ def test_an_upload_declared_too_large_is_refused_before_its_body_is_sent(server,
 def test_two_instances_share_the_runs_of_one_postgresql(own_database):
     with (
         ThreadPoolExecutor() as background,
-        instance(own_database, lease_seconds=3) as first,
-        instance(own_database) as second,
+        instance(own_database) as first,
+        instance(own_database, lease_seconds=5) as second,
     ):
         conversation = first.new_conversation()
         running = background.submit(first.post, f"{conversation}/runs", json=LONG_TURN)
@@ -179,16 +181,17 @@ def test_two_instances_share_the_runs_of_one_postgresql(own_database):
         assert [event["seq"] for event in reattached] == list(range(2, len(reattached) + 2))
         assert reattached[-1]["data"] == {"stop_reason": "cancelled"}
 
-        conversation = first.new_conversation()
-        background.submit(first.post, f"{conversation}/runs", json=LONG_TURN)
-        second.until_running(conversation)
-        first.process.kill()
+        # Only the run that is killed has the short lease, which a stall could cost it.
+        conversation = second.new_conversation()
+        background.submit(second.post, f"{conversation}/runs", json=LONG_TURN)
+        first.until_running(conversation)
+        second.process.kill()
 
         def take_over():
-            response = second.post(f"{conversation}/runs", json={"message": "carry on"})
+            response = first.post(f"{conversation}/runs", json={"message": "carry on"})
             return response.status_code != 409 and response.json()
 
         reply = eventually(take_over)
         assert (reply["tookOver"], reply["message"]["content"]) == (True, "carry on")
-        reasons = [event["data"].get("stop_reason") for event in second.events(conversation)]
+        reasons = [event["data"].get("stop_reason") for event in first.events(conversation)]
         assert list(filter(None, reasons)) == ["interrupted", "end_turn"]

@@ -4,6 +4,7 @@ from collections import OrderedDict
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
+from types import MappingProxyType
 from uuid import uuid4
 
 import pytest
@@ -96,6 +97,27 @@ def test_a_cycle_is_refused_but_a_shared_part_is_copied():
     shared.append({"again": shared})
     with pytest.raises(ValidationError, match=r"value\[0\]\['again'\] contains itself"):
         normalize_json(shared)
+
+
+@pytest.mark.parametrize("levels", range(24))
+def test_every_level_is_checked_and_copied(levels):
+    for bad in (2**63, {1.5: 0}, {1}, Decimal(1), MappingProxyType({})):
+        with pytest.raises(ValidationError):
+            normalize_json(nested(levels, bad))
+    for written, read in [(float("nan"), None), ({1: 0}, {"1": 0}), ((), []), (Level.HIGH, 3)]:
+        assert repr(normalize_json(nested(levels, written))) == repr(nested(levels, read))
+    innermost = {"a": []}
+    copy = normalize_json(nested(levels, innermost))
+    innermost["a"].append(1)
+    innermost["b"] = 1
+    assert copy == nested(levels, {"a": []})
+
+
+def test_an_objects_own_dict_is_checked_and_copied():
+    point = Point([1])
+    assert normalize_json(vars(point))["x"] is not point.x
+    with pytest.raises(ValidationError, match="of type bytes"):
+        normalize_json(vars(Point(b"")))
 
 
 JSON = st.recursive(

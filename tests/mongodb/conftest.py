@@ -17,10 +17,10 @@ def bare_client(mongodb_url):
 
 
 @pytest.fixture
-def store(tmp_path):
+async def store(tmp_path):
     store = Store(f"test_{secrets.token_hex(6)}", tmp_path)
     yield store
-    store._drop_hook()
+    await store._drop_hook()
 
 
 @pytest.fixture

@@ -103,13 +103,16 @@ def test_a_provider_built_outside_a_loop_serves_two_loops(store, build):
 
 
 async def test_disconnect_waits_for_a_cancelled_write_and_leaves_no_task(store, mongodb_url, place):
-    others = asyncio.all_tasks()
-    async with MongoDBProvider(mongodb_url, **place) as provider:
-        write = asyncio.create_task(save(provider))
-        await asyncio.sleep(0)
-        write.cancel()
-    assert asyncio.all_tasks() == others
-    assert store._content_counter() == 1
+    async def tasks_left_by_a_cancelled_write():
+        async with MongoDBProvider(mongodb_url, **place) as provider:
+            write = asyncio.create_task(save(provider))
+            await asyncio.sleep(0)
+            write.cancel()
+        return asyncio.all_tasks() - {asyncio.current_task()}
+
+    # On a loop of its own: on this one, the fixture's client starts and ends tasks by itself.
+    assert await asyncio.to_thread(asyncio.run, tasks_left_by_a_cancelled_write()) == set()
+    assert await store._content_counter() == 1
 
 
 @pytest.mark.parametrize("client_class", [AsyncMongoClient, AsyncIOMotorClient])
@@ -117,7 +120,7 @@ async def test_a_silent_server_fails_every_waiting_write_at_the_clients_timeout(
     mongodb_url, place, conversation, client_class
 ):
     with Proxy(mongodb_url) as proxy:
-        client = client_class(proxy.url, timeoutMS=700)
+        client = client_class(proxy.url, timeoutMS=3000)  # Connecting must fit in it too.
         async with MongoDBProvider(client=client, auto_index=False, **place) as provider:
             proxy.black_hole()
             first = asyncio.create_task(say(provider, conversation))

@@ -17,11 +17,11 @@ from reference_providers.mongodb import motor_factory
 async def main():
     async with motor_factory(store) as provider:
         await provider.create_task(agent_id="a", input="")
+    if sys.argv[3:] == ["drop"]:
+        await store._drop_hook()
 
 store = Store(sys.argv[1], pathlib.Path(sys.argv[2]))
 asyncio.run(main())
-if sys.argv[3:] == ["drop"]:
-    store._drop_hook()
 """
 
 
@@ -40,7 +40,7 @@ async def test_processes_that_connect_first_meet_new_collections_until_there_are
             use_in_another_process(mongodb_url, store)
         async with provider:
             tasks = (await provider.get_tasks()).data
-        store._drop_hook()
+        await store._drop_hook()
         return provider._prefix.startswith(store.name), [task.input for task in tasks]
 
     await use_store(elsewhere_first=False)
@@ -53,12 +53,13 @@ async def test_processes_that_connect_first_meet_new_collections_until_there_are
 def test_a_given_server_keeps_its_own_collections_and_none_of_ours(mongodb_url, blank, tmp_path):
     blank["tasks"].insert_one({"theirs": True})
     url = urlsplit(mongodb_url)._replace(path=f"/{blank.database.name}").geturl()
+    url = url.replace("127.0.0.1", "localhost")  # A lookup is harder at exit than an address is.
     use_in_another_process(url, Store("agent_server", tmp_path), "drop")
     assert blank.database.list_collection_names() == ["agent_server_tasks"]
     assert blank.counts() == {"tasks": 1}
 
 
-def test_chunks_without_a_file_document_count_as_content(store, raw):
+async def test_chunks_without_a_file_document_count_as_content(store, raw):
     raw["files.chunks"].insert_many({"files_id": "partial", "n": n} for n in range(3))
     raw["file_contents"].insert_one({"_id": "old"})
-    assert store._content_counter() == 2
+    assert await store._content_counter() == 2

@@ -73,7 +73,7 @@ async def test_a_build_has_no_deadline(mongodb_url, blank, client_class):
     client = client_class(mongodb_url, timeoutMS=5000, event_listeners=[recorder])
     build = {"createIndexes": "c", "indexes": [{"key": {"a": 1}, "name": "a_1"}]}
     connection = Connection(client, blank.database.name)
-    await connection.send_patiently(build)
+    await connection.send_patiently(build, connection.hello)
     await connection.close(client)
     assert "a_1" in blank.database["c"].index_information()
     assert "maxTimeMS" not in recorder.commands[0]

@@ -93,11 +93,13 @@ def test_majority_is_not_asked_of_a_standalone_server_which_would_skip_the_journ
     assert write_concern_on(server, {"w": "majority", "j": True}) == {"w": w, "j": True}
 
 
-async def test_an_unreachable_server_is_named():
+async def test_an_unreachable_server_is_named(monkeypatch):
+    monkeypatch.setattr("reference_providers.mongodb.connection._GRACE", 20)  # For a slow machine.
     port = free_port()
-    url = f"mongodb://me:{SECRET}@127.0.0.1:{port}/app?serverSelectionTimeoutMS=100"
+    url = f"mongodb://me:{SECRET}@127.0.0.1:{port}/app?timeoutMS=100"
     provider = MongoDBProvider(url)
-    with pytest.raises(UnavailableError, match=f"127.0.0.1:{port}") as raised:
+    # If its time is up before the first refusal, the driver writes the address as a tuple.
+    with pytest.raises(UnavailableError, match=rf"127\.0\.0\.1(:|', ){port}") as raised:
         await provider.connect()
     assert not provider.is_connected()
     assert_hides_the_password(raised.value)

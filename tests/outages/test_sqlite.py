@@ -137,3 +137,39 @@ async def test_a_read_only_file_is_unavailable_and_unchanged(database, wal_mode,
     targets, calls = in_child(write_to_read_only, database, wal_mode, folder_mode)
 
     await assert_undamaged(database, targets, calls)
+
+
+def settings_of(connection):
+    names = ("foreign_keys", "synchronous", "cache_size", "journal_mode", "busy_timeout")
+    odd_text = "SELECT CAST(x'ff' AS TEXT)"
+    queries = [odd_text, *(f"PRAGMA {name}" for name in names)]
+    return [connection.execute(query).fetchall() for query in queries]
+
+
+async def write_once_writable(database, wal_mode):
+    if os.geteuid() == 0:
+        os.chown(database.parent, NOBODY, NOBODY)
+        os.seteuid(NOBODY)
+    provider = SQLiteProvider(database, wal_mode=wal_mode)
+    async with provider:
+        targets = await Targets.create(provider)
+    database.chmod(0o444)
+    async with provider:  # Leaves a read-only log behind.
+        pass
+    async with provider:
+        workers = provider._database.writer, provider._database.reader
+        settings = [await each.run(settings_of) for each in workers]
+        with pytest.raises(UnavailableError, match="readonly"):
+            await provider.create_conversation(agent_id="refused")
+        assert await provider.get_conversation(targets.chat)
+        database.chmod(0o644)
+        calls = await write_together(provider, targets, "writable")
+        assert [await each.run(settings_of) for each in workers] == settings
+    return targets, calls
+
+
+async def test_a_file_that_was_read_only_at_connect_works_once_writable(database, wal_mode):
+    targets, calls = in_child(write_once_writable, database, wal_mode)
+
+    assert outcomes(calls) == {DONE, REFUSED}
+    await assert_undamaged(database, targets, calls)

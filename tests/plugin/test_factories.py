@@ -161,3 +161,21 @@ def test_a_half_built_provider_still_runs(project, method):
     result = project.certify()
     assert ending(result) == (1, "DOES NOT CONFORM")
     assert f"Fix first: `{method}` is not implemented" in output(result)
+
+
+def test_a_finished_cases_provider_is_freed_although_it_holds_itself(project):
+    project.provider(
+        rest="""
+        import weakref
+        alive = weakref.WeakSet()
+        def factory(store):
+            provider = Mine()
+            provider.itself = provider
+            alive.add(provider)
+            with open("alive", "w") as file:
+                file.write(str(len(alive)))
+            return provider
+        """
+    )
+    project.certify_apart()
+    assert (project.path / "alive").read_text() == "1"

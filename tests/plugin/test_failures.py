@@ -82,6 +82,22 @@ def test_a_hang_fails_its_case_and_the_run_goes_on(project):
     assert "Verified in part: generated.long" in output(result)
 
 
+def test_a_call_that_blocks_is_stopped_although_connect_used_the_alarm(project):
+    project.provider(
+        """
+    async def connect(self):
+        signal.alarm(60)
+        await super().connect()
+        signal.alarm(0)
+
+    async def create_task(self, **fields): time.sleep(600)
+""",
+        "import signal",
+    )
+    result = project.certify_apart("--conformance-timeout=1", "--conformance-effort=thorough")
+    assert "`create_task` hangs: 1 case" in output(result)
+
+
 def test_no_output_holds_a_password(project):
     project.provider(
         """

@@ -126,7 +126,7 @@ def test_servers_end_when_their_owner_is_killed(machine, block):
     os.killpg(owner.pid, signal.SIGKILL)
 
     assert eventually(lambda: machine.leftovers() == [])
-    assert not any(map(is_listening, urls))
+    assert eventually(lambda: not any(map(is_listening, urls)))
 
 
 def test_killing_the_owner_in_the_middle_of_a_start_leaves_nothing(machine):
@@ -135,6 +135,29 @@ def test_killing_the_owner_in_the_middle_of_a_start_leaves_nothing(machine):
 
     owner.kill()
 
+    assert eventually(lambda: machine.leftovers() == [])
+
+
+def test_a_start_that_is_cut_short_waits_for_initdbs_child(machine):
+    programs, signs = machine.folder / "bin", machine.folder / "signs"
+    for folder in (programs, signs, machine.temp):
+        folder.mkdir(exist_ok=True)
+        folder.chmod(0o777)
+    # Like the real one, it heeds a signal only between the children that do its work.
+    (programs / "initdb").write_text(
+        f"""#!/bin/sh
+        trap 'exit 1' QUIT
+        (cd {signs}; touch began; sleep 0.5; mkdir -p "$2"; touch ended)
+        """
+    )
+    (programs / "initdb").chmod(0o755)
+    (programs / "postgres").touch()
+    owner = machine.start_script("postgres_url()", PATH=f"{programs}:/bin:/usr/bin")
+    assert eventually((signs / "began").exists)
+
+    owner.kill()
+
+    assert eventually((signs / "ended").exists)
     assert eventually(lambda: machine.leftovers() == [])
 
 

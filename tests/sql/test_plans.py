@@ -33,7 +33,10 @@ async def test_sqlite(sqlite, analysed):
 async def test_postgres(postgres, analysed):
     async with postgres.provider(pool_max=1) as provider:
         listed = "SELECT tablename FROM pg_tables WHERE schemaname = $1"
-        tables = ", ".join(row["tablename"] for row in await postgres.sql(listed, postgres.schema))
+        names = [row["tablename"] for row in await postgres.sql(listed, postgres.schema)]
+        for name in names:  # Or it could analyse some of them at any moment.
+            await postgres.sql(f"ALTER TABLE {name} SET (autovacuum_enabled = off)")
+        tables = ", ".join(names)
         if analysed == "when empty":
             await postgres.sql(f"VACUUM ANALYZE {tables}")
             for call in plans.calls(provider, SIZE).values():  # Their plans are kept.

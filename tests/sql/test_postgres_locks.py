@@ -112,14 +112,28 @@ async def test_an_asker_loses_to_a_co_writer_who_was_inserting_the_lease(databas
     assert (attempt.acquired, attempt.lease.owner) == (False, "js")
 
 
-async def test_a_deadlock_with_a_co_writer_is_tried_again(database, provider, message, monkeypatch):
+@pytest.mark.parametrize("meanwhile", ["connect", "disconnect"])
+async def test_a_deadlock_with_a_co_writer_is_tried_again(
+    database, provider, message, monkeypatch, meanwhile
+):
     monkeypatch.undo()
-    async with database.holding("SELECT FROM event_streams FOR UPDATE") as other:
+    share_the_stream = "SELECT FROM event_streams FOR SHARE"
+    async with database.connect() as other, other.transaction():
         await other.execute("SET deadlock_timeout = '1min'")  # So that our side is the victim.
-        append = asyncio.create_task(CHILD_WRITES["events"](provider, message))
-        await database.until_blocked(1)
-        await other.execute("SELECT FROM conversations FOR UPDATE")
-    assert [event.seq for event in await append] == [2]
+        # A waiter looks for a deadlock only once, so ours must be the wait that closes the cycle.
+        # It waits for the stream's first holder, and only then for the co-writer.
+        async with database.holding(share_the_stream):
+            await other.execute(share_the_stream)
+            append = asyncio.create_task(CHILD_WRITES["events"](provider, message))
+            await database.until_blocked(1)
+            locking = asyncio.create_task(
+                other.execute(f"SELECT FROM {database.schema}.conversations FOR UPDATE")
+            )
+            await database.until_blocked(2)
+            transition = asyncio.create_task(getattr(provider, meanwhile)())
+        await locking
+    assert [event.seq for event in await asyncio.wait_for(append, 20)] == [2]
+    await transition
 
 
 async def test_waiting_appends_share_a_commit_that_a_refused_one_does_not_spoil(

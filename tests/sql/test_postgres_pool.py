@@ -1,5 +1,4 @@
 import asyncio
-from urllib.parse import urlsplit
 
 import pytest
 
@@ -30,16 +29,9 @@ def url(request):
     return request.getfixturevalue(request.param)
 
 
-@pytest.fixture
-async def limited_url(postgres):
-    """For a user who may have two connections."""
-    user = postgres.schema
-    await postgres.sql(f"CREATE ROLE {user} LOGIN PASSWORD 'pw' CONNECTION LIMIT 2")
-    await postgres.sql(f"CREATE SCHEMA {user} AUTHORIZATION {user}")
-    parts = urlsplit(postgres.url)
-    yield parts._replace(netloc=f"{user}:pw@{parts.netloc.rpartition('@')[2]}").geturl()
-    await postgres.sql(f"DROP OWNED BY {user} CASCADE")
-    await postgres.sql(f"DROP ROLE {user}")
+def say(provider, conversation_id, content):
+    message = provider.create_message(conversation_id=conversation_id, role="u", content=content)
+    return asyncio.create_task(message)
 
 
 async def test_clients_that_share_pgbouncers_backends_do_not_collide(postgres, pgbouncer_url):
@@ -96,7 +88,6 @@ async def test_a_call_is_cut_when_only_its_connection_is_dead(postgres, fast_wat
 async def test_an_outage_in_the_middle_of_a_large_file(
     postgres, outage, fast_watchdog, monkeypatch
 ):
-    monkeypatch.setattr(watchdog, "CONNECT_TIMEOUT", 0.5)
     with Proxy(postgres.url) as proxy:
         async with postgres.provider(proxy.url) as provider:
             async with postgres.holding("LOCK file_contents"):
@@ -104,8 +95,10 @@ async def test_an_outage_in_the_middle_of_a_large_file(
                     provider.save_file(name="f", mime_type="a/b", content=bytes(64 << 20))
                 )
                 await postgres.until_blocked(1)
-                getattr(proxy, outage)()
-                with pytest.raises(UnavailableError):
+                # Only for the outage, or a server that is merely slow would be given up on.
+                with monkeypatch.context() as patch, pytest.raises(UnavailableError):
+                    patch.setattr(watchdog, "CONNECT_TIMEOUT", 0.5)
+                    getattr(proxy, outage)()
                     await asyncio.wait_for(save, 20)
             proxy.restore()
             assert await provider.count_file_contents() == 0
@@ -123,6 +116,34 @@ async def test_a_cancelled_write_is_withdrawn_and_frees_its_connection(postgres,
         assert (await provider.update_conversation(id)).title is None
 
 
+async def test_cancelled_appends_that_share_a_commit_are_withdrawn(postgres):
+    async with postgres.provider(pool_max=1) as provider:
+        id = (await provider.create_conversation(agent_id="agent")).id
+        async with postgres.holding(LOCK):
+            first, *group = [say(provider, id, content) for content in "abc"]
+            await postgres.until_blocked(1)
+            first.cancel()
+            await provider.get_tasks()  # It is served after the first, and before the group.
+            await postgres.until_blocked(1)
+            later = say(provider, id, "kept")
+            for write in group:
+                write.cancel()
+            await asyncio.wait_for(provider.get_tasks(), 20)
+        await later
+        assert [message.content for message in (await provider.get_messages(id)).data] == ["kept"]
+
+
+async def test_appends_cancelled_in_the_middle_of_their_send_harm_no_other(postgres):
+    async with postgres.provider() as provider:
+        id = (await provider.create_conversation(agent_id="agent")).id
+        first, *group = [say(provider, id, "x" * 60_000) for _ in range(40)]
+        await first
+        later = say(provider, id, "kept")
+        for write in group:
+            write.cancel()
+        assert (await asyncio.wait_for(later, 20)).content == "kept"
+
+
 async def test_a_server_that_takes_no_more_connections_only_slows_calls(postgres, limited_url):
     async with postgres.provider(limited_url) as provider:
         await asyncio.gather(*(provider.create_conversation(agent_id="a") for _ in range(30)))
@@ -131,6 +152,8 @@ async def test_a_server_that_takes_no_more_connections_only_slows_calls(postgres
 
 async def test_the_pool_keeps_between_its_bounds(postgres, monkeypatch):
     monkeypatch.setattr(watchdog, "TICK", 0.01)
+    # At this pace the watchdog would cut a slow call, and its own connections would be counted.
+    monkeypatch.setattr(watchdog, "_QUIET_TICKS", 10**6)
     url = f"{postgres.url}{'&' if '?' in postgres.url else '?'}application_name={postgres.schema}"
 
     async def until_connections(count):

@@ -13,6 +13,7 @@ from reference_providers.postgres.dialect import escape, unescape
 from tests.sql.databases import MOMENT
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+PROSE = "word " * 30_000
 TIMES = {"created_at": MOMENT, "updated_at": MOMENT}
 
 ODD_ANYWHERE = [
@@ -26,6 +27,10 @@ ODD_ANYWHERE = [
     ({"content": "[100000000000000000000000]"}, {"content": [1e23]}),
     ({"metadata": '{"n":[1e23,9223372036854775807]}'}, {"metadata": {"n": [1e23, 2**63 - 1]}}),
     ({"metadata": '{"n":12345678901234567000}'}, {"metadata": {"n": 1.2345678901234567e19}}),
+    (
+        {"content": f'["{PROSE}",[12345678901234567000]]'},
+        {"content": [PROSE, [1.2345678901234567e19]]},
+    ),
     ({"role": "a\x1fb"}, {"role": "a\x1fb"}),
     ({"updated_at": None}, {"updated_at": EPOCH}),
     ({"created_at": None}, {"created_at": EPOCH}),
@@ -37,6 +42,8 @@ ODD_ON_SQLITE = [
     ({"content": '"a","role":"system"'}, {"content": '"a","role":"system"'}),
     ({"content": '"x\\ud83d"'}, {"content": "x\ud83d"}),
     ({"metadata": '{"a":"\\udc00","b":NaN}'}, {"metadata": {"a": "\udc00", "b": None}}),
+    ({"metadata": b'{"a":"\xff"}'}, {"metadata": {"a": "\ufffd"}}),
+    ({"content": b"not \xff"}, {"content": "not \ufffd"}),
     ({"metadata": "{broken", "files": "1,2"}, {}),
     ({"metadata": '{"a":' + "[" * 100_000}, {}),
     ({"created_at": "2031-02-03 04:05:06"}, {"created_at": MOMENT.replace(microsecond=0)}),
@@ -74,6 +81,25 @@ async def test_odd_messages_on_sqlite(sqlite):
 
 async def test_odd_messages_on_postgres(postgres):
     await check_messages(postgres, ODD_ANYWHERE + ODD_ON_POSTGRES)
+
+
+@pytest.mark.parametrize("number", [7, 2**63 - 1, -(2**63), 2**63, -(2**63) - 1, 10**30])
+async def test_only_an_integer_past_64_bits_reads_as_a_float_at_any_depth(database, number):
+    value, read = number, number if -(2**63) <= number < 2**63 else float(number)
+    async with database.provider() as provider:
+        for depth in range(12):
+            value, read = ({"k": value}, {"k": read}) if depth % 2 else ([value], [read])
+            id = (await provider.create_conversation(agent_id="agent")).id
+            columns = {"conversation_id": id, "created_at": MOMENT}
+            content, data = json.dumps([value]), json.dumps({"k": value})
+            await database.insert("messages", id=id, role="user", content=content, **columns)
+            await database.insert("events", seq=1, type="t", data=data, **columns)
+            found = [
+                *(await provider.get_message(id)).content,
+                *(await provider.get_messages(id)).data[0].content,
+                (await provider.events.list(id)).events[0].data["k"],
+            ]
+            assert repr(found) == repr([read] * 3)
 
 
 async def test_text_that_is_not_utf8_on_sqlite(sqlite):
@@ -145,11 +171,15 @@ async def test_odd_metadata_is_not_pinned(database, provider):
 
 
 @pytest.mark.parametrize("sign", [1, -1])
-async def test_floats_of_every_size_read_back_equal(provider, sign):
+@pytest.mark.parametrize("beside", ["", PROSE], ids=["alone", "in prose"])
+async def test_floats_of_every_size_read_back_equal(provider, sign, beside):
     numbers = [sign * float(f"1.2345678901234567e{power}") for power in range(-323, 309)]
     for some in (numbers, *([sign * n] for n in (1e16, 1e23, 1.2345678901234567e18, 5e-324))):
-        made = await provider.create_conversation(agent_id="agent", state={"n": some})
-        assert (await provider.get_conversation(made.id)).state == {"n": some}
+        state = {"n": some, "text": beside}
+        id = (await provider.create_conversation(agent_id="agent", state=state)).id
+        assert (await provider.get_conversation(id)).state == state
+        await provider.events.append(id, [NewEvent(type="a"), NewEvent(type="b", data=state)])
+        assert [event.data for event in (await provider.events.list(id)).events] == [{}, state]
 
 
 @settings(derandomize=True, database=None, deadline=None)

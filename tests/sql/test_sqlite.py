@@ -1,10 +1,11 @@
 import asyncio
 import sqlite3
 import threading
+from contextlib import closing
 
 import pytest
 
-from conformance import NotFoundError, StorageLimitError, UnavailableError
+from conformance import NewEvent, NotFoundError, StorageLimitError, UnavailableError
 from reference_providers import SQLiteProvider
 from reference_providers.base.configuration import SchemaError
 from reference_providers.sqlite import worker
@@ -125,3 +126,27 @@ async def test_without_auto_migrate_no_file_is_made(sqlite):
     with pytest.raises(SchemaError, match="does not exist"):
         await sqlite.provider(auto_migrate=False).connect()
     assert not sqlite.path.exists()
+
+
+async def test_a_file_in_utf_16_reads_back(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "old.db")) as connection:
+        connection.executescript("PRAGMA encoding = 'UTF-16'; CREATE TABLE theirs (x)")
+    value = {"text": "é中😀"}
+    async with SQLiteProvider(tmp_path / "old.db") as provider:
+        made = await provider.create_conversation(agent_id="a", state=value)
+        assert await provider.get_conversation(made.id) == made
+        message = await provider.create_message(conversation_id=made.id, role="u", content=[value])
+        assert (await provider.get_messages(made.id)).data == [message]
+        events = await provider.events.append(made.id, [NewEvent(type="t", data=value)])
+        assert (await provider.events.list(made.id)).events == events
+
+
+async def test_a_memory_database_that_refuses_writes_is_not_reopened(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / ":memory:").touch()
+    async with SQLiteProvider(":memory:") as provider:
+        made = await provider.create_conversation(agent_id="agent")
+        await provider._database.writer.run(lambda db: db.execute("PRAGMA query_only = ON"))
+        with pytest.raises(UnavailableError):
+            await provider.create_conversation(agent_id="agent")
+        assert await provider.get_conversation(made.id) == made

@@ -73,7 +73,6 @@ async def test_an_upgrade_outwaits_the_busy_timeout(sqlite):
         other.execute("BEGIN IMMEDIATE")
         finishing = threading.Timer(0.2, other.rollback)
         finishing.start()
-        await sqlite.run("PRAGMA busy_timeout = 10")
-        prepare(sqlite.connection, PREFIX, auto_migrate=True)
+        await sqlite.connect_once()
         finishing.join()
     assert await sqlite.values("SELECT value FROM {p}meta") == ["5"]

@@ -5,7 +5,7 @@ No provider is involved yet, so random ids and flaky answers cannot confuse Hypo
 
 from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
-from functools import cache
+from random import Random
 from typing import Any
 
 from hypothesis import strategies as st
@@ -59,9 +59,10 @@ class Machine(RuleBasedStateMachine):
         self._actions: list[str] = []
 
     # One rule, because Hypothesis switches rules off at random, and a few runs would miss some.
-    @rule(data=st.data())
-    def act(self, data: st.DataObject) -> None:
-        self._data = data
+    # Its choices come through `randoms`, which costs a fraction of `data`.
+    @rule(random=st.randoms(use_true_random=False))
+    def act(self, random: Random) -> None:
+        self._random = random
         if not self._actions:
             self._actions = self._choose_actions()
         action = self._choose(self._actions)
@@ -144,10 +145,4 @@ class Machine(RuleBasedStateMachine):
         return choices(self._model) if callable(choices) else choices
 
     def _choose(self, values: Sequence[Any]) -> Any:
-        return values[self._data.draw(_index_below(len(values)))]
-
-
-@cache
-def _index_below(count: int) -> st.SearchStrategy[int]:
-    """Hypothesis takes longer to inspect a new strategy than to draw from it."""
-    return st.sampled_from(range(count))
+        return self._random.choice(values)

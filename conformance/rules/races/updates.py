@@ -105,6 +105,37 @@ def _one_stays(t: Trial, stored: object, candidates: list[Any], read: str) -> No
 
 
 @rule(
+    "concurrency.own-conditional-update",
+    """An `update_conversation_if` that wins just before a plain update returns the conversation as
+    it left it. No field shows the later update's value, whether or not it gave that field too.""",
+    needs="atomic_update",
+    example="""
+        first, _ = await gather(
+            p.update_conversation_if(id, 0, title="a"), p.update_conversation(id, state=s)
+        )
+        first is None or first.state == {}  # True
+    """,
+    cases={"same-fields": True, "other-fields": False},
+)
+async def own_conditional_update(t: Trial, gives_every_field: bool) -> None:
+    """Some of the result comes from a read after the write. Take all of it from the write itself
+    (RETURNING, find_one_and_update)."""
+    race = await Race.among(t, 2)
+    stored = copied(await samples.conversation(t.provider))
+    for p, q in race.rounds():
+        own = changes_for(t, "conversation", 2 * race.number) if gives_every_field else {}
+        later = changes_for(t, "conversation", 2 * race.number + 1)
+        won, _ = await race.run(
+            p.update_conversation_if(stored.id, stored.version, **copied(own)),
+            q.update_conversation(stored.id, **copied(later)),
+        )
+        if won is not None:
+            stored = _updated(stored, stored.version + 1, own)
+            t.same(won, stored, "what update_conversation_if returned, just before another update")
+        stored = _updated(stored, stored.version + 1, later)
+
+
+@rule(
     "concurrency.different-fields",
     """When each field of one conversation, message or task is updated by a different caller at
     once, every one of the updates takes effect.""",

@@ -305,7 +305,7 @@ class OnlyTheFirstBatchIsRead(Memory):
 
     async def _list_messages(self, query):
         if rows := await super()._list_messages(query):
-            sizes = accumulate(len(self._messages.rows[each.id].json) for each in rows[0])
+            sizes = accumulate(len(self._messages.rows[each.id].packed) for each in rows[0])
             del rows[0][sum(size <= 2**24 for size in sizes) or 1 :]
         return rows
 

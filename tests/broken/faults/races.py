@@ -119,6 +119,23 @@ class UpdateReadsBack(Memory):
         return self._messages.get(id)
 
 
+@fault(
+    Kind.LOST_UPDATE,
+    "concurrency.own-conditional-update[same-fields]",
+    "concurrency.own-conditional-update[other-fields]",
+    racy=True,
+)
+class ConditionalUpdateReadsItsDeadlineBack(Memory):
+    """A conditional update fetches the deadline afterwards, as from a table of its own."""
+
+    async def _update_conversation(self, id, changes, version):
+        updated = await super()._update_conversation(id, changes, version)
+        if updated and version is not None:
+            await round_trip()
+            updated.action_due_at = (self._conversations.get(id) or updated).action_due_at
+        return updated
+
+
 @fault(Kind.LOST_UPDATE, "tasks.one-result-at-once", racy=True)
 class FirstResultsRace(Memory):
     """A result is looked for and then inserted, so racing first results keep their own ids."""

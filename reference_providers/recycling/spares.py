@@ -25,6 +25,10 @@ class Spares(Generic[T]):
         else:
             await self._close(spare)
 
+    async def close_all(self) -> None:
+        while (spare := self.take()) is not None:
+            await self._close(spare)
+
     def _on_this_loop(self) -> list[T]:
         loop = asyncio.get_running_loop()
         if loop not in self._by_loop:

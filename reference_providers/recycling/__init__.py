@@ -1,0 +1,1 @@
+"""What the certification factories use to hand out emptied stores. No provider needs it."""
