@@ -10,18 +10,14 @@ permissions:
 
 jobs:
   gate:
-    name: Gate on testcontainers, Python ${{ matrix.python }}
+    name: Gate on testcontainers
     runs-on: ubuntu-24.04
     timeout-minutes: 30
-    strategy:
-      fail-fast: false
-      matrix:
-        python: ["3.11", "3.13"]
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with:
-          python-version: ${{ matrix.python }}
+          python-version: "3.15"
       # Without an engine the gate would use local binaries, and leave the containers untried.
       - run: docker info
       - run: ci/test
@@ -34,5 +30,5 @@ jobs:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.11"
+          python-version: "3.15"
       - run: ci/test gate --postgres-version 15 --mongodb-version 5.0

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sized
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 from urllib.parse import urlsplit
 
 import psycopg
@@ -46,7 +46,7 @@ class Contender:
     create: Work | None = None
 
 
-Opener: TypeAlias = Callable[[str, str, AsyncExitStack], Awaitable[Contender]]
+type Opener = Callable[[str, str, AsyncExitStack], Awaitable[Contender]]
 
 
 async def _ours(backend: str, place: str, stack: AsyncExitStack) -> Contender:

@@ -74,7 +74,7 @@ async def _measure(call: Call, tape: Tape, json: object | None, rounds: int) -> 
             sent.append(tape.cut())
         ours.append(perf_counter() - start)
         bare.append(await _replay(tape, sent, convert))
-    ratio = None if tape.play is _nothing else median(map(truediv, ours, bare))
+    ratio = None if tape.play is _nothing else median(map(truediv, ours, bare, strict=True))
     return Timing(median(ours) / call.repeats, ratio)
 
 

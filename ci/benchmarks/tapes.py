@@ -7,7 +7,7 @@ import sqlite3
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 from unittest.mock import patch
 
 import aiosqlite
@@ -18,7 +18,7 @@ from pymongo.asynchronous.database import AsyncDatabase
 
 from reference_providers.postgres import contents, link
 
-Steps: TypeAlias = list[Any]
+type Steps = list[Any]
 
 
 class Tape:

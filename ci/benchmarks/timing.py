@@ -5,9 +5,8 @@ import random
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from statistics import median
 from time import perf_counter
-from typing import TypeAlias
 
-Work: TypeAlias = Callable[[], Awaitable[object]]
+type Work = Callable[[], Awaitable[object]]
 
 
 async def timed(work: Work, repeats: int = 1) -> float:
@@ -45,4 +44,4 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]
     lines.insert(1, ["-" * width for width in widths])
     print(f"\n{title}\n")
     for line in lines:
-        print("|", " | ".join(map(str.ljust, line, widths)), "|", flush=True)
+        print("|", " | ".join(map(str.ljust, line, widths, strict=True)), "|", flush=True)

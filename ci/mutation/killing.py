@@ -76,7 +76,7 @@ def _first_failure(tree: Path, order: list[Reach]) -> str | None:
                 signal.setitimer(signal.ITIMER_PROF, _SPARE_CPU_SECONDS + 10 * reach.seconds)
                 if _fails(lab, cases[reach.case_id]):
                     return reach.case_id
-    except (SetupError, RuleFailure):
+    except SetupError, RuleFailure:
         return NEVER_STARTS
     return None
 

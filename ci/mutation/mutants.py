@@ -78,7 +78,7 @@ def _lines_of(statement: ast.stmt) -> range:
 def _changed_lines(source: str, mutated: str) -> tuple[str, str]:
     before, after = ([line.split() for line in text.splitlines()] for text in (source, mutated))
     for _ in ("from the start", "from the end"):
-        shared = sum(takewhile(bool, map(eq, before, after)))
+        shared = sum(takewhile(bool, map(eq, before, after, strict=False)))
         before, after = before[shared:][::-1], after[shared:][::-1]
     return _one_line(before), _one_line(after)
 

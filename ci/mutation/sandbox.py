@@ -9,7 +9,6 @@ import sys
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
-from typing import TypeVar
 
 from ci.support.environment import ROOT
 from conformance import harness
@@ -18,8 +17,6 @@ from conformance.harness.catalog import Case, all_cases
 from conformance.harness.factories import load_target
 from conformance.harness.generated import generating
 from conformance.harness.settings import Settings
-
-T = TypeVar("T")
 
 PACKAGE = "reference_providers"
 FORK = multiprocessing.get_context("fork")
@@ -55,7 +52,7 @@ def memory_lab(tree: Path) -> Lab:
     return Lab(target, _SETTINGS)
 
 
-def in_fork(work: Callable[[], T]) -> T:
+def in_fork[T](work: Callable[[], T]) -> T:
     """Raises `ChildProcessError`, with the exit code, if the process ends without a result."""
     receiver, sender = FORK.Pipe(duplex=False)
     process = FORK.Process(target=lambda: sender.send(work()))

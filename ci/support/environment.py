@@ -5,7 +5,6 @@ import hashlib
 import os
 import subprocess
 import sys
-import tomllib
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -18,18 +17,6 @@ def run_or_exit(*command: str | Path) -> None:
     """Run a set-up command, which explains its own failure."""
     if subprocess.run(command, stdout=sys.stderr).returncode:
         sys.exit(f"This set-up step failed: {' '.join(map(str, command))}")
-
-
-def requirements(group: str) -> list[str]:
-    """The members of a dependency group; the pip that Python 3.11 brings cannot read groups."""
-    members = tomllib.loads(PYPROJECT.read_text(encoding="utf-8"))["dependency-groups"][group]
-    return [
-        requirement
-        for member in members
-        for requirement in (
-            [member] if isinstance(member, str) else requirements(member["include-group"])
-        )
-    ]
 
 
 def prepare(group: str) -> Path:
@@ -51,7 +38,7 @@ def prepare(group: str) -> Path:
             project = ["-c", str(CONSTRAINTS), "-e", f"{ROOT}[postgres,motor,containers]"]
             run_or_exit(
                 *(environment / "bin" / "python", "-m", "pip", "install", "--quiet"),
-                *("--disable-pip-version-check", *requirements(group)),
+                *("--disable-pip-version-check", f"--group={PYPROJECT}:{group}"),
                 *(project if group != "pin" else []),
             )
             for record in environment.glob("*.installed"):

@@ -10,6 +10,6 @@ if __name__ == "__main__":
     run_or_exit(
         *("uv", "pip", "compile", "pyproject.toml", "--all-extras", "--quiet"),
         *("--group=dev", "--group=mutate"),
-        *("--universal", "--python-version=3.11", "--no-annotate", "--system-certs"),
+        *("--universal", "--no-annotate", "--system-certs"),
         *("--custom-compile-command=ci/pin", f"--output-file={CONSTRAINTS}", *sys.argv[1:]),
     )

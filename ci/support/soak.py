@@ -35,7 +35,7 @@ class Holdings(NamedTuple):
     tasks: float
 
     @classmethod
-    def now(cls) -> "Holdings":
+    def now(cls) -> Holdings:
         process = psutil.Process()
         return cls(
             megabytes=round(process.memory_info().rss / 1e6, 1),

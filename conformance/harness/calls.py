@@ -36,7 +36,7 @@ class Call:
 
     def __init__(
         self,
-        log: "CallLog",
+        log: CallLog,
         method: str,
         args: Sequence[object],
         kwargs: Mapping[str, object],

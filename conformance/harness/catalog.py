@@ -30,14 +30,14 @@ class Rule:
     effort: Effort
     all_at_quick: bool
     test: Callable[..., Any]
-    cases: list["Case"] = field(default_factory=list, repr=False)
+    cases: list[Case] = field(default_factory=list, repr=False)
 
     @property
     def topic(self) -> str:
         return self.id.partition(".")[0]
 
     @cached_property
-    def sample(self) -> "Case":
+    def sample(self) -> Case:
         """The case that a quick run tries. It goes by the id, to vary the method among rules."""
         widest = [case for case in self.cases if case.needs == self.needs] or self.cases
         return widest[crc32(self.id.encode()) % len(widest)]

@@ -22,7 +22,7 @@ class Difference(NamedTuple):
     expected: str
     actual: str
 
-    def under(self, step: str) -> "Difference":
+    def under(self, step: str) -> Difference:
         return self._replace(path=step + self.path)
 
 

@@ -3,17 +3,15 @@
 from copy import copy, deepcopy
 from datetime import datetime
 from types import NoneType
-from typing import Any, TypeVar
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import force_setattr
 
-T = TypeVar("T")
-
 _IMMUTABLE = frozenset({str, int, float, bool, bytes, NoneType, datetime})
 
 
-def copied(value: T) -> T:
+def copied[T](value: T) -> T:
     """As `copy.deepcopy`, which it leaves every other type to."""
     duplicate: T = _copied(value, {})
     return duplicate

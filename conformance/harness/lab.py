@@ -44,7 +44,7 @@ class Lab:
         self._notes: list[str] = []
         self._hanging_probes: set[str] = set()
 
-    def __enter__(self) -> "Lab":
+    def __enter__(self) -> Lab:
         try:
             self._open_first_store()
         except BaseException:
@@ -217,7 +217,7 @@ def _explained(log: CallLog) -> Iterator[None]:
     """Turn whatever goes wrong into a `RuleFailure` that holds the last calls."""
     try:
         yield
-    except (KitError, SetupError, NotVerified, Inconclusive):
+    except KitError, SetupError, NotVerified, Inconclusive:
         raise
     except (Exception, asyncio.CancelledError, SystemExit) as error:
         explained = error if isinstance(error, RuleFailure) else unexpected(error, log)

@@ -1,11 +1,11 @@
 """How a case ends. Results are plain printable data, so that they cross process borders."""
 
 from collections.abc import Sequence
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from msgspec import Struct, field
 
-Outcome: TypeAlias = Literal["passed", "failed", "not-claimed", "not-verified", "inconclusive"]
+type Outcome = Literal["passed", "failed", "not-claimed", "not-verified", "inconclusive"]
 
 
 class CallRecord(Struct, kw_only=True):

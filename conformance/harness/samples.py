@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 from conformance.harness.copying import copied
 from conformance.harness.trial import Trial
@@ -23,8 +23,6 @@ from conformance.interface import (
     TaskComment,
     TaskResult,
 )
-
-T = TypeVar("T")
 
 SOME_TIME = datetime(2031, 2, 3, 4, 5, 6, 789000, UTC)
 LEASE_KEY, LEASE_OWNER = "key", "owner"
@@ -207,7 +205,7 @@ async def changing_nothing(t: Trial, ids: Family, what: str) -> AsyncIterator[No
     t.same(await snapshot(t, files=[ids.file]), before, f"the store changed after {what}")
 
 
-async def in_bulk(count: int, create: Callable[[int], Awaitable[T]]) -> list[T]:
+async def in_bulk[T](count: int, create: Callable[[int], Awaitable[T]]) -> list[T]:
     """`create(0)`, `create(1)` and so on, twelve at a time: for when their order is no matter."""
     made: list[T] = []
     for first in range(0, count, _AT_ONCE):

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from random import Random
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 from conformance.harness.calls import CallLog
 from conformance.harness.clock import Clock
@@ -19,9 +19,6 @@ from conformance.harness.stores import OpenStore
 from conformance.harness.watchdog import Watchdog
 from conformance.harness.watching import Provider
 from conformance.interface import Capabilities, StorageError
-
-T = TypeVar("T")
-E = TypeVar("E", bound=StorageError)
 
 
 class Trial:
@@ -56,7 +53,7 @@ class Trial:
         """Whether the method is a core one, or its capability is claimed."""
         return method not in METHOD_FLAGS or self.claims(METHOD_FLAGS[method])
 
-    def scaled(self, quick: T, standard: T, thorough: T) -> T:
+    def scaled[T](self, quick: T, standard: T, thorough: T) -> T:
         return (quick, standard, thorough)[self.settings.effort]
 
     async def another(self, *, connect: bool = True) -> Provider:
@@ -90,18 +87,20 @@ class Trial:
 
     # Running
 
-    def run(self, coroutine: Coroutine[Any, Any, T]) -> T:
+    def run[T](self, coroutine: Coroutine[Any, Any, T]) -> T:
         """For a plain test: run a coroutine to its end, under the timeout."""
         return self._watchdog.run(coroutine, self.log)
 
-    def spawn(self, coroutine: Coroutine[Any, Any, T], name: str | None = None) -> asyncio.Task[T]:
+    def spawn[T](
+        self, coroutine: Coroutine[Any, Any, T], name: str | None = None
+    ) -> asyncio.Task[T]:
         """Start a task that does not outlive the trial. Its name labels its calls."""
         task = asyncio.create_task(coroutine, name=name)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return task
 
-    async def together(self, *coroutines: Coroutine[Any, Any, T]) -> list[T]:
+    async def together[T](self, *coroutines: Coroutine[Any, Any, T]) -> list[T]:
         """Run them at once. All have ended before the first one's error is raised."""
         tasks = [self.spawn(each, f"caller {n}") for n, each in enumerate(coroutines, 1)]
         await asyncio.gather(*tasks, return_exceptions=True)
@@ -148,7 +147,7 @@ class Trial:
             where = f" at {found.path}" if found.path else ""
             self.fail(f"wrong value{where}: {what}", expected=found.expected, actual=found.actual)
 
-    async def raises(
+    async def raises[E: StorageError](
         self,
         kinds: type[E] | tuple[type[E], ...],
         call: Awaitable[object],

@@ -8,14 +8,12 @@ from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from time import monotonic
 from types import FrameType
-from typing import Any, TypeVar
+from typing import Any
 
 from conformance.harness.calls import Call, CallLog
 from conformance.harness.ctrl_c import CtrlC
 from conformance.harness.outcomes import RuleFailure
 from conformance.harness.showing import provider_traceback
-
-T = TypeVar("T")
 
 _TICK = 0.25
 # Raising inside the event loop's own code, or this module's, could leave the loop broken.
@@ -38,11 +36,11 @@ class Watchdog:
         self._loop = asyncio.new_event_loop()
         self._ctrl_c = CtrlC()
 
-    def run(self, coroutine: Coroutine[Any, Any, T], log: CallLog) -> T:
+    def run[T](self, coroutine: Coroutine[Any, Any, T], log: CallLog) -> T:
         with self._ctrl_c:
             return self._run(coroutine, log)
 
-    def _run(self, coroutine: Coroutine[Any, Any, T], log: CallLog) -> T:
+    def _run[T](self, coroutine: Coroutine[Any, Any, T], log: CallLog) -> T:
         task = self._loop.create_task(coroutine)
         hung: list[Call] = []
         deadline = monotonic() + max(self._timeout, 10) * _TIMEOUTS_FOR_A_WHOLE_RULE

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Coroutine
 from functools import partial
 from types import NoneType
-from typing import Any, TypeAlias
+from typing import Any
 
 from conformance.harness.calls import CallLog
 from conformance.harness.flags import ARGUMENT_FLAGS, METHOD_FLAGS
@@ -24,7 +24,7 @@ from conformance.interface import (
     TaskResult,
 )
 
-Provider: TypeAlias = Any
+type Provider = Any
 """A `Watched` provider. Rules pass wrong types on purpose, so its calls are not typed."""
 
 RETURN_TYPES: dict[str, tuple[type, ...]] = {

@@ -29,7 +29,7 @@ def normalize_and_encode(value: object, name: str) -> tuple[Any, bytes]:
         encoded = _encode(value)  # It refuses a cycle, and a lone surrogate.
         if not contains(encoded, b"\\u0000"):
             return plain_copy(value), encoded
-    except (TypeError, ValueError, OverflowError, RecursionError, msgspec.MsgspecError):
+    except TypeError, ValueError, OverflowError, RecursionError, msgspec.MsgspecError:
         pass  # The walk below converts the value, or says exactly what is wrong with it.
     try:
         copy = _walk(value, [])

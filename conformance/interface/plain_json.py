@@ -3,7 +3,7 @@
 import gc
 import sys
 from functools import cache
-from typing import Annotated, Any, AnyStr
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta
@@ -19,17 +19,7 @@ _Finite = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
 _SCALAR = str | _Int64 | _Finite | bool | None
 
 
-class _Probe:
-    def __init__(self) -> None:
-        self.value: list[object] = []
-
-
-# Some releases, 3.13.0 and 3.14.0 among them, leave out the values of an object's own dict.
-_probe = _Probe()
-_SEES_EVERY_VALUE = [] in gc.get_referents(vars(_probe))
-
-
-def contains(text: AnyStr, part: AnyStr) -> bool:
+def contains[Text: (bytes, str)](text: Text, part: Text) -> bool:
     """`part in text`. CPython's backward search is several times faster on encoded values."""
     return text.rfind(part) >= 0
 
@@ -39,8 +29,6 @@ def plain_copy(value: object) -> Any:
 
     Texts are not looked into, and are shared with the original.
     """
-    if not _SEES_EVERY_VALUE:
-        raise ValueError("cannot tell")
     level = [value]
     deeper: list[list[object]] = []
     for depth in range(MAX_DEPTH):

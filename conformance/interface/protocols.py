@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 from conformance.interface.records import (
     Capabilities,
@@ -26,8 +26,8 @@ from conformance.interface.records import (
 )
 from conformance.interface.unset import UNSET, UnsetType
 
-JsonArray: TypeAlias = list[Any] | tuple[Any, ...]
-FileContent: TypeAlias = bytes | bytearray | memoryview
+JsonArray = list[Any] | tuple[Any, ...]
+FileContent = bytes | bytearray | memoryview
 
 DEFAULT_TTL = timedelta(seconds=60)
 

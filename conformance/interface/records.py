@@ -1,18 +1,15 @@
 """The records a provider takes and returns. They are built with keywords and compare by value."""
 
 from datetime import datetime
-from typing import Any, Generic, Literal, TypeAlias, TypeVar
+from typing import Any, Literal
 
 from msgspec import Struct, field
 
-T = TypeVar("T")
-
-JsonObject: TypeAlias = dict[str, Any]
-Order: TypeAlias = Literal["asc", "desc"]
-OrderBy: TypeAlias = Literal["created_at", "updated_at"]
-TaskStatus: TypeAlias = Literal[
-    "pending", "running", "waiting_for_input", "completed", "failed", "cancelled"
-]
+# Not `type` statements, which would hide their members from `typing.get_args`.
+JsonObject = dict[str, Any]
+Order = Literal["asc", "desc"]
+OrderBy = Literal["created_at", "updated_at"]
+TaskStatus = Literal["pending", "running", "waiting_for_input", "completed", "failed", "cancelled"]
 
 
 class Conversation(Struct, kw_only=True):
@@ -161,7 +158,7 @@ class LeaseAttempt(Struct, kw_only=True):
         return self.acquired
 
 
-class Page(Struct, Generic[T], kw_only=True):
+class Page[T](Struct, kw_only=True):
     """One page of a list, with the count of everything that matches."""
 
     data: list[T]

@@ -3,10 +3,9 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeAlias
 
-DropHook: TypeAlias = Callable[[], object]
-ContentCounter: TypeAlias = Callable[[], int | Awaitable[int]]
+type DropHook = Callable[[], object]
+type ContentCounter = Callable[[], int | Awaitable[int]]
 
 
 @dataclass

@@ -74,7 +74,7 @@ def _setting(config: pytest.Config, option: str, convert: Callable[[Any], Any], 
     value = given(config, option)
     try:
         return getattr(_DEFAULTS, option) if value is None else convert(value)
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         _refuse(config, option, f"must be {wanted}, not {show(value)}.")
 
 

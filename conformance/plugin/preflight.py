@@ -40,7 +40,7 @@ class Labs:
                 # A failure to disconnect or to drop is for the rules to report.
                 with suppress(RuleFailure), lab.trial() as trial:
                     trial.run(_check_async(trial))
-            except (SetupError, KeyboardInterrupt):
+            except SetupError, KeyboardInterrupt:
                 raise
             except BaseException as error:  # pytest.skip() raises no Exception.
                 raise _plain(spec, error) from None

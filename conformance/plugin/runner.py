@@ -109,7 +109,7 @@ class Contract(pytest.Collector):
     runner: Runner
     provider: str
 
-    def collect(self) -> Iterator["CaseItem"]:
+    def collect(self) -> Iterator[CaseItem]:
         for case in self.runner.cases_for(self.provider):
             nodeid = node_id(case.id, self.runner.shown_name(self.provider))
             yield CaseItem.from_parent(self, name=case.id, nodeid=nodeid, case=case, contract=self)

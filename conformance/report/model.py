@@ -1,6 +1,6 @@
 """A run's result. The JSON report is these records, field for field."""
 
-from typing import Any, Literal, TypeAlias, TypeVar, get_args
+from typing import Any, Literal, get_args
 
 import msgspec
 from msgspec import Struct, field
@@ -11,9 +11,9 @@ from conformance.harness.showing import printable
 
 SCHEMA_VERSION = 1
 
-Verdict: TypeAlias = Literal["conforms", "conforms-with-waivers", "does-not-conform", "incomplete"]
+type Verdict = Literal["conforms", "conforms-with-waivers", "does-not-conform", "incomplete"]
 # From best to worst. A rule has the worst outcome among its cases.
-Outcome: TypeAlias = Literal[
+Outcome = Literal[
     "not-claimed",
     "passed",
     "not-verified",
@@ -24,8 +24,6 @@ Outcome: TypeAlias = Literal[
     "failed",
 ]
 _SEVERITY = {outcome: rank for rank, outcome in enumerate(get_args(Outcome))}
-
-S = TypeVar("S", bound=Struct)
 
 
 class CaseReport(Struct, kw_only=True):
@@ -91,7 +89,7 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def made_printable(record: S) -> S:
+def made_printable[S: Struct](record: S) -> S:
     """A copy with no password, control character or lone surrogate in any of its texts."""
     return msgspec.convert(_printable(msgspec.to_builtins(record)), type(record))
 

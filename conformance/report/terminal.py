@@ -60,7 +60,7 @@ def _table(report: Report) -> Iterator[str]:
             rows.append([title, *(str(cell.counts[outcome] or "-") for outcome in columns)])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for title, *cells in rows:
-        yield "  ".join([title.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
+        yield "  ".join([title.ljust(widths[0]), *map(str.rjust, cells, widths[1:], strict=False)])
 
 
 def _has_results(row: list[Cell]) -> bool:

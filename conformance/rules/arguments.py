@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta, tzinfo
-from typing import Any, TypeAlias
+from typing import Any
 
 from conformance.harness import Effort, Trial, rule, samples, show
 from conformance.harness.tables.invocations import (
@@ -16,7 +16,7 @@ from conformance.harness.tables.invocations import (
 )
 from conformance.interface import NotFoundError, ValidationError
 
-Spoiler: TypeAlias = Callable[[str, str, Any], Sequence[object]]
+type Spoiler = Callable[[str, str, Any], Sequence[object]]
 """Given a method, a parameter and a good value for it, the bad values to try in its place."""
 
 _CHOICES = ("order", "order_by", "status")

@@ -194,7 +194,7 @@ def _doubtful_endings() -> dict[str, list[NewEvent]]:
 async def _is_refused(t: Trial, id: str, ending: list[NewEvent]) -> bool:
     try:
         await t.provider.events.append(id, [_idle("doubtful"), *ending])
-    except (ValidationError, StorageLimitError):
+    except ValidationError, StorageLimitError:
         return True
     return False
 

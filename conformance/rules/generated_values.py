@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Coroutine
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 from conformance.harness import Effort, Lab, RuleFailure, Trial, rule, samples
 from conformance.harness.clock import cut
@@ -13,7 +13,7 @@ from conformance.harness.tables.writer import Writer
 from conformance.harness.tables.writers import WRITERS
 from conformance.interface import normalize_json
 
-RoundTrip: TypeAlias = Callable[[Trial, Transcript, Any], Coroutine[Any, Any, None]]
+type RoundTrip = Callable[[Trial, Transcript, Any], Coroutine[Any, Any, None]]
 
 _EXAMPLES = {Effort.STANDARD: 20, Effort.THOROUGH: 500}
 

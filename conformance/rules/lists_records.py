@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 from itertools import combinations
-from typing import Any, TypeAlias
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -14,8 +14,8 @@ from conformance.harness.copying import copied
 from conformance.harness.flags import ARGUMENT_FLAGS
 from conformance.harness.tables import awkward, fields
 
-_Options: TypeAlias = dict[str, Any]
-_Scene: TypeAlias = tuple[list[Any], list[str], _Options]
+type _Options = dict[str, Any]
+type _Scene = tuple[list[Any], list[str], _Options]
 """Three stored records, the list's positional arguments, and options that each leave some."""
 
 _PAGING: _Options = {"limit": 2, "offset": 1}

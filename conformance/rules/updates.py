@@ -44,7 +44,7 @@ class _Subject:
         self.changes, self.clears = self._claimed(updater.changes), self._claimed(updater.clears)
 
     @classmethod
-    async def of(cls, t: Trial, updater: _Updater, *, is_full: bool = True) -> "_Subject":
+    async def of(cls, t: Trial, updater: _Updater, *, is_full: bool = True) -> _Subject:
         t.clock.advance(ms=7)  # Off the whole second, or `created_at` has no milliseconds to lose.
         return cls(t, updater, await updater.create(t, is_full))
 

@@ -9,7 +9,6 @@ short, but it blocks the event loop: a production provider uses an async driver.
 import sqlite3
 from datetime import datetime
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -27,7 +26,7 @@ from conformance import (
 from reference_providers import BaseStorageProvider
 from reference_providers.base import Changes, ConversationQuery, ListQuery, MessageQuery, Rows
 
-Record = TypeVar("Record", Conversation, Message, FileRecord, Task, TaskResult)
+type Stored = Conversation | Message | FileRecord | Task | TaskResult
 
 # `seq` grows with each insert, and breaks ties between records of one millisecond.
 SCHEMA = """
@@ -57,7 +56,7 @@ class DocumentProvider(BaseStorageProvider):
 
     # The storage: five helpers that all kinds of record share.
 
-    def put(self, id: str, record: Record, parent: str | None = None) -> None:
+    def put(self, id: str, record: Stored, parent: str | None = None) -> None:
         """Deleting `parent` deletes this record too."""
         updated_at: datetime = getattr(record, "updated_at", record.created_at)
         self.db.execute(
@@ -71,23 +70,25 @@ class DocumentProvider(BaseStorageProvider):
             ),
         )
 
-    def get(self, kind: type[Record], id: str) -> Record | None:
+    def get[Record: Stored](self, kind: type[Record], id: str) -> Record | None:
         query = "SELECT body FROM documents WHERE kind = ? AND id = ?"
         row = self.db.execute(query, (kind.__name__, id)).fetchone()
         return None if row is None else msgspec.json.decode(row[0], type=kind)
 
-    def change(self, kind: type[Record], id: str, changes: Changes) -> Record | None:
+    def change[Record: Stored](
+        self, kind: type[Record], id: str, changes: Changes
+    ) -> Record | None:
         record = self.get(kind, id)
         if record is not None:
             record = replace(record, **changes)
             self.put(id, record)
         return record
 
-    def delete(self, kind: type[Record], id: str) -> None:
+    def delete(self, kind: type[Stored], id: str) -> None:
         if self.get(kind, id):
             self.db.execute("DELETE FROM documents WHERE id = ?1 OR parent = ?1", (id,))
 
-    def page(
+    def page[Record: Stored](
         self, kind: type[Record], query: ListQuery, condition: str = "true", *values: object
     ) -> Rows[Record]:
         # The base class supplies filter names and `order_by`; users' values are always bound.

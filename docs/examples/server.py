@@ -12,7 +12,7 @@ import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import datetime, timedelta
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import msgspec
 from starlette.applications import Starlette
@@ -31,8 +31,6 @@ from conformance import (
 )
 from conformance.interface import Order
 from reference_providers import from_url, hosting
-
-T = TypeVar("T")
 
 MAX_JSON_BODY = 256 * 1024
 SECONDS_A_WORD = 0.05
@@ -155,14 +153,14 @@ class Server:
         return conversation
 
 
-def parse_query(request: Request, shape: type[T]) -> T:
+def parse_query[T](request: Request, shape: type[T]) -> T:
     try:
         return msgspec.convert(dict(request.query_params), shape, strict=False)
     except msgspec.ValidationError as error:
         raise ValidationError(f"bad query: {error}") from None
 
 
-async def parse_body(request: Request, shape: type[T]) -> T:
+async def parse_body[T](request: Request, shape: type[T]) -> T:
     body = await hosting.read_body(request.stream(), MAX_JSON_BODY)
     try:
         return msgspec.json.decode(body, type=shape)

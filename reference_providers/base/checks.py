@@ -2,15 +2,12 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
-from typing import Any, TypeVar
+from typing import Any
 
 from msgspec import Struct
 
 from conformance.interface import JsonObject, OrderBy, ValidationError, normalize_json
 from conformance.interface.json_values import normalize_and_encode
-
-Choice = TypeVar("Choice", bound=str)
-Record = TypeVar("Record")
 
 # No stored id, key or filterable text is this long, so no database is asked about longer ones.
 _LONGEST_LOOKUP = 4096
@@ -112,7 +109,7 @@ def strings(name: str, values: object) -> list[str]:
     return list(dict.fromkeys([string(item, value) for value in values]))
 
 
-def records(
+def records[Record](
     name: str, values: object, kind: type[Record], checked: Callable[[Record], Record]
 ) -> list[Record]:
     """Each record as `checked` returns it. Its errors begin with a field's name."""
@@ -150,7 +147,7 @@ def flag(name: str, value: object) -> bool:
     return value
 
 
-def choice(name: str, value: object, allowed: tuple[Choice, ...]) -> Choice:
+def choice[Choice: str](name: str, value: object, allowed: tuple[Choice, ...]) -> Choice:
     if isinstance(value, str):
         for candidate in allowed:
             if candidate == value:

@@ -1,21 +1,19 @@
 """The checked requests that the base class hands to a provider's hooks."""
 
 from datetime import datetime
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 from msgspec import Struct
 
 from conformance.interface import OrderBy, Page
 
-T = TypeVar("T")
-
 UNBOUNDED = 2**53 - 1
 """The limit of a provider that has none, and the largest number a hook is ever given."""
 
-Changes: TypeAlias = dict[str, Any]
+type Changes = dict[str, Any]
 """Record fields to replace, by name. It always has `updated_at`; `None` clears a field."""
 
-Rows: TypeAlias = tuple[list[T], int]
+type Rows[T] = tuple[list[T], int]
 """The records of one page, and the count of all that match."""
 
 
@@ -61,7 +59,7 @@ class EventQuery(Struct, kw_only=True):
     limit: int
 
 
-def page_of(rows: Rows[T], limit: int, offset: int) -> Page[T]:
+def page_of[T](rows: Rows[T], limit: int, offset: int) -> Page[T]:
     data, total = rows
     return Page(
         data=data, total=total, limit=limit, offset=offset, has_more=offset + len(data) < total

@@ -38,7 +38,7 @@ async def follow_events(
     *,
     after: int = 0,
     until_idle: bool = False,
-) -> AsyncGenerator[Event, None]:
+) -> AsyncGenerator[Event]:
     """The events numbered above `after`, then new ones as they come. Pruned ones are passed over.
 
     With `until_idle` it ends once it has caught up and no run holds the conversation. It raises

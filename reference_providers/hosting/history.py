@@ -61,9 +61,7 @@ async def message_window(
     )
 
 
-async def iter_history(
-    provider: StorageProvider, conversation_id: str
-) -> AsyncGenerator[Message, None]:
+async def iter_history(provider: StorageProvider, conversation_id: str) -> AsyncGenerator[Message]:
     """Every message that is there when the iteration starts, oldest first, each once.
 
     It ends at the message that was newest then. One deleted meanwhile may be left out, and one

@@ -5,12 +5,10 @@ import logging
 import time
 from collections.abc import Coroutine
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 from conformance.interface import JsonObject, LeaseAttempt, LeasesProvider, UnavailableError
 from reference_providers.hosting.run import Run
-
-T = TypeVar("T")
 
 logger = logging.getLogger("reference_providers.hosting")
 
@@ -115,7 +113,7 @@ class LeaseKeeper:
         self._alarm = asyncio.get_running_loop().call_later(remaining, self._run._lose)
 
 
-def _start(work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+def _start[T](work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
     task = asyncio.create_task(work)
     _background.add(task)
     task.add_done_callback(_background.discard)

@@ -2,6 +2,8 @@
 
 from datetime import datetime
 
+from msgspec import Struct
+
 from conformance.interface import (
     Capabilities,
     Conversation,
@@ -25,7 +27,6 @@ from reference_providers.memory.event_stream import MemoryEvents
 from reference_providers.memory.leases import MemoryLeases
 from reference_providers.memory.table import (
     Keys,
-    Record,
     Table,
     count_up_to,
     fields_named,
@@ -262,7 +263,7 @@ def _optional_limit(option: str, value: int | None) -> int:
     return UNBOUNDED if value is None else whole_number(option, value)
 
 
-def _page(
+def _page[Record: Struct](
     table: Table[Record], query: ListQuery, filters: Keys, offset: int, limit: int
 ) -> Rows[Record]:
     entries = table.matching(filters, query.order_by)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
 from itertools import count
 from operator import itemgetter
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any
 
 import msgspec
 from msgspec.msgpack import Decoder, Encoder
@@ -13,8 +13,7 @@ from sortedcontainers import SortedList
 
 from reference_providers.base import Changes
 
-Record = TypeVar("Record", bound=msgspec.Struct)
-Keys: TypeAlias = dict[str, Any]
+type Keys = dict[str, Any]
 
 _encode = Encoder().encode
 _array_header = partial(struct.pack, ">BI", 0xDD)
@@ -29,8 +28,8 @@ class Row(msgspec.Struct, gc=False):
     packed: bytes
 
 
-Entry: TypeAlias = tuple[Any, int, Row]
-Entries: TypeAlias = "SortedList[Entry]"
+type Entry = tuple[Any, int, Row]
+type Entries = SortedList[Entry]
 
 _NOTHING: Entries = SortedList()
 
@@ -60,7 +59,7 @@ class _Index:
                 del self.groups[group]
 
 
-class Table(Generic[Record]):
+class Table[Record: msgspec.Struct]:
     def __init__(self, kind: type[Record], keys_of: Callable[[Record], Keys]) -> None:
         self.rows: dict[Hashable, Row] = {}
         self._keys_of = keys_of

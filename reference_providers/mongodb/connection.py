@@ -8,7 +8,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import pymongo
 from bson import CodecOptions
@@ -19,8 +19,6 @@ from pymongo.read_concern import ReadConcern
 
 from conformance.interface import StorageError, StorageLimitError, UnavailableError
 from reference_providers.mongodb.values import DECODED, UNDECODED, Document
-
-T = TypeVar("T")
 
 # Seconds for one command. Long jobs are cut into commands that each take far less.
 COMMAND_DEADLINE = 7.0
@@ -77,7 +75,9 @@ class Connection:
         self._requests: set[asyncio.Task[Any]] = set()
         self._closing = asyncio.Event()
 
-    async def call(self, request: Callable[[], Awaitable[T]], deadline: float | None = None) -> T:
+    async def call[T](
+        self, request: Callable[[], Awaitable[T]], deadline: float | None = None
+    ) -> T:
         """The driver is never cancelled: on Python 3.11 that can leave its client locked for good.
 
         Its own timeout ends the request instead, also on the server and in one of motor's threads.
@@ -119,11 +119,11 @@ class Connection:
             await pulse()
         return sending.result()
 
-    def start(self, write: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    def start[T](self, write: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Run a write to its end, whatever becomes of its caller. `settle` waits for it."""
         return _tracked(write, self._writes)
 
-    def finish(self, write: Coroutine[Any, Any, T]) -> Awaitable[T]:
+    def finish[T](self, write: Coroutine[Any, Any, T]) -> Awaitable[T]:
         return asyncio.shield(self.start(write))
 
     def start_chore(self, chore: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
@@ -164,7 +164,7 @@ class Connection:
             await (asyncio.to_thread(client.close) if self._uses_threads else client.close())
 
 
-async def _within(seconds: float, request: Callable[[], Awaitable[T]]) -> T:
+async def _within[T](seconds: float, request: Callable[[], Awaitable[T]]) -> T:
     try:
         with pymongo.timeout(seconds):
             return await request()
@@ -177,7 +177,7 @@ async def wait_for(event: asyncio.Event, seconds: float) -> None:
         await asyncio.wait_for(event.wait(), seconds)
 
 
-def _tracked(work: Coroutine[Any, Any, T], tasks: set[asyncio.Task[Any]]) -> asyncio.Task[T]:
+def _tracked[T](work: Coroutine[Any, Any, T], tasks: set[asyncio.Task[Any]]) -> asyncio.Task[T]:
     def forget(task: asyncio.Task[T]) -> None:
         tasks.discard(task)
         if not task.cancelled():

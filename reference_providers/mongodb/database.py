@@ -1,7 +1,7 @@
 """Reads and durable writes on the collections of one prefix."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from pymongo.errors import OperationFailure
 
@@ -10,8 +10,6 @@ from reference_providers.mongodb import layout, steps
 from reference_providers.mongodb.connection import DUPLICATE_KEY, Connection, server_code, typed
 from reference_providers.mongodb.steps import Step
 from reference_providers.mongodb.values import UNDECODED, Document, batches, decode
-
-Record = TypeVar("Record")
 
 _NO_INDEX_OR_SEVERAL = frozenset({2, 27})
 _UNKNOWN_COMMAND = frozenset({59, 115})
@@ -44,7 +42,7 @@ class Database:
         found = await self.find(collection, where, limit=1, **options)
         return found[0] if found else None
 
-    async def get(
+    async def get[Record](
         self, collection: str, where: Document, read: Callable[[Document], Record]
     ) -> Record | None:
         found = await self.find(collection, where, limit=1)

@@ -1,7 +1,7 @@
 """What the parts of the provider have in common."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -10,8 +10,6 @@ from reference_providers.base import BaseStorageProvider, Changes
 from reference_providers.mongodb import layout, steps
 from reference_providers.mongodb.database import Database
 from reference_providers.mongodb.values import Document, encode
-
-Record = TypeVar("Record", bound=Struct)
 
 
 class MongoStorage(BaseStorageProvider):
@@ -31,7 +29,7 @@ class MongoStorage(BaseStorageProvider):
     async def _apply(self, *plan: steps.Step) -> list[int]:
         return await self._db.finish(self._db.write(*plan))
 
-    async def _change(
+    async def _change[Record: Struct](
         self,
         collection: str,
         where: Document,

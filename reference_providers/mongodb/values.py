@@ -5,7 +5,7 @@ import gc
 import math
 from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime, timedelta
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import bson
 from bson import CodecOptions, DatetimeConversion, DatetimeMS, Int64, ObjectId, json_util
@@ -14,8 +14,7 @@ from bson.raw_bson import RawBSONDocument
 from conformance.interface import StorageLimitError
 from conformance.interface.plain_json import PLAIN_TYPES, contains
 
-T = TypeVar("T")
-Document: TypeAlias = dict[str, Any]
+type Document = dict[str, Any]
 
 MIB = 1024 * 1024
 MAX_DOCUMENT_BYTES = 16 * MIB - 1024  # Leaves room for the fields that we add later.
@@ -59,7 +58,7 @@ def _inflate(value: Any) -> Any:
     return [_inflate(item) for item in value] if isinstance(value, list) else value
 
 
-def batches(
+def batches[T](
     items: Iterable[T], size_of: Callable[[T], int], budget: int = BATCH_BYTES
 ) -> Iterator[list[T]]:
     """Runs of items whose sizes fit the budget. A larger item goes alone."""
@@ -86,7 +85,7 @@ def instant(stored: Any) -> datetime:
         parsed = datetime.fromisoformat(stored)
         parsed = parsed.replace(microsecond=parsed.microsecond // 1000 * 1000)
         return parsed.astimezone(UTC) if parsed.tzinfo else instant(parsed)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return _EPOCH
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from typing import Any, TypeAlias
+from typing import Any
 from urllib.parse import unquote
 
 import asyncpg
@@ -12,7 +12,7 @@ from reference_providers.base.configuration import ConfigurationError
 from reference_providers.postgres import errors
 from reference_providers.postgres.orphans import Backend
 
-Connection: TypeAlias = "asyncpg.Connection[asyncpg.Record]"
+type Connection = asyncpg.Connection[asyncpg.Record]
 
 CONNECT_TIMEOUT = 4.5
 
@@ -68,7 +68,7 @@ class Endpoint:
             failure = NoAnswerError(f"PostgreSQL did not answer within {CONNECT_TIMEOUT} seconds")
         except errors.DRIVER_ERRORS as error:
             failure = _kind_of(error)(f"cannot connect to PostgreSQL: {self._redacted(error)}")
-        except (ValueError, OverflowError, IndexError):
+        except ValueError, OverflowError, IndexError:
             failure = ConfigurationError("the dsn's host, port or query is not valid")
         # Raised out here, it has no chain to the driver's frames, which hold the password.
         raise failure

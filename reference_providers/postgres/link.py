@@ -110,7 +110,7 @@ class Link:
         statement = self._prepared.get(sql) or await self._prepare(sql)
         return await statement.fetchmany(runs)
 
-    async def _prepare(self, sql: str) -> "PreparedStatement[asyncpg.Record]":
+    async def _prepare(self, sql: str) -> PreparedStatement[asyncpg.Record]:
         name = f"storage_{next(_statement_numbers)}"
         statement = self._prepared[sql] = await self.connection.prepare(sql, name=name)
         return statement

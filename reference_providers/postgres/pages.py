@@ -6,9 +6,11 @@ Every row ends in one more column, for the total.
 from collections.abc import Sequence
 from typing import Any
 
+from msgspec import Struct
+
 from conformance.interface import Event, Message
 from reference_providers.postgres.dialect import MAPPINGS, unescape
-from reference_providers.sql.mapping import Mapping, Record
+from reference_providers.sql.mapping import Mapping
 from reference_providers.sql.reading import Row
 from reference_providers.sql.values import EPOCH, load_time
 
@@ -30,7 +32,7 @@ def columns(mapping: Mapping[Any]) -> str:
     return _COLUMNS.get(mapping.table, mapping.columns)
 
 
-def records(
+def records[Record: Struct](
     mapping: Mapping[Record], rows: Sequence[Row], arguments: Sequence[Any]
 ) -> list[Record]:
     """`arguments` are the query's; for messages and events the first is the conversation."""

@@ -8,7 +8,6 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import TypeVar, TypeVarTuple
 
 import asyncpg
 
@@ -21,9 +20,6 @@ from reference_providers.postgres.endpoint import (
     ServerFullError,
 )
 from reference_providers.postgres.link import Link
-
-T = TypeVar("T")
-Arguments = TypeVarTuple("Arguments")
 
 _SPARE_TICKS = 60
 """How long a connection past `pool_min` stays open unused."""
@@ -75,7 +71,7 @@ class Pool:
         await asyncio.wait([self._keeper])
         await asyncio.sleep(0)  # Sockets close on the loop's next turn.
 
-    async def run(
+    async def run[*Arguments, T](
         self, job: Callable[[Link, *Arguments], Awaitable[T]], *arguments: *Arguments
     ) -> T:
         """Run `job(link, *arguments)`, which is one transaction, on a connection of its own."""
@@ -229,7 +225,7 @@ class Pool:
             link.cut()
 
 
-async def _until_no_conflict(
+async def _until_no_conflict[*Arguments, T](
     job: Callable[[Link, *Arguments], Awaitable[T]], link: Link, *arguments: *Arguments
 ) -> T:
     """Nothing else is sent again: a write whose answer was lost may have happened."""

@@ -4,6 +4,8 @@ from collections.abc import Awaitable, Sequence
 from datetime import datetime
 from typing import Any
 
+from msgspec import Struct
+
 from conformance.interface import (
     UNSET,
     Capabilities,
@@ -29,7 +31,7 @@ from reference_providers.postgres.lanes import Lanes
 from reference_providers.postgres.link import Link
 from reference_providers.postgres.pool import Pool
 from reference_providers.postgres.schema import MAX_PREFIX_LENGTH, prepare
-from reference_providers.sql.mapping import Mapping, Record
+from reference_providers.sql.mapping import Mapping
 from reference_providers.sql.provider import SqlProvider, full_capabilities
 from reference_providers.sql.reading import Row
 from reference_providers.sql.statements import Listing
@@ -127,13 +129,13 @@ class PostgresProvider(SqlProvider):
         _sendable_size(arguments)
         return self._read(template, *arguments)
 
-    async def _read_records(
+    async def _read_records[Record: Struct](
         self, mapping: Mapping[Record], rows: str, arguments: Sequence[object]
     ) -> list[Record]:
         found = await self._read(f"SELECT {pages.columns(mapping)}, NULL {rows}", *arguments)
         return pages.records(mapping, found, arguments)
 
-    async def _read_page(
+    async def _read_page[Record: Struct](
         self,
         mapping: Mapping[Record],
         listing: Listing,

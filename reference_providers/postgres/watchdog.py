@@ -6,7 +6,6 @@ connection, says that it is working on it.
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Sequence
-from typing import TypeAlias
 
 import asyncpg
 
@@ -17,7 +16,7 @@ from reference_providers.postgres.endpoint import CONNECT_TIMEOUT, Endpoint, NoA
 from reference_providers.postgres.link import Link
 from reference_providers.postgres.orphans import end_orphans
 
-Fetch: TypeAlias = Callable[[str, Sequence[object]], Awaitable[list[asyncpg.Record]]]
+type Fetch = Callable[[str, Sequence[object]], Awaitable[list[asyncpg.Record]]]
 
 TICK = 1.0
 """Seconds between rounds. Time is counted in rounds, so a blocked event loop accuses nobody."""
@@ -70,7 +69,7 @@ async def _ask(endpoint: Endpoint, pooled_fetch: Fetch) -> list[asyncpg.Record]:
         connection = await endpoint.connect()
     except NoAnswerError:
         raise
-    except (UnavailableError, ConfigurationError):  # It is full, or no longer takes our login.
+    except UnavailableError, ConfigurationError:  # It is full, or no longer takes our login.
         return await pooled_fetch(_WORKING_BACKENDS, (TICK,))
     try:
         await end_orphans(endpoint.orphans, connection)

@@ -2,12 +2,9 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import Generic, TypeVar
-
-T = TypeVar("T")
 
 
-class Spares(Generic[T]):
+class Spares[T]:
     """Each belongs to its event loop, and is closed when that loop's tasks are cancelled."""
 
     def __init__(self, close: Callable[[T], Awaitable[object]], *, most: int) -> None:

@@ -5,9 +5,9 @@ rowid does that job.
 """
 
 from dataclasses import dataclass, replace
-from typing import Literal, TypeAlias
+from typing import Literal
 
-Dialect: TypeAlias = Literal["postgres", "sqlite"]
+type Dialect = Literal["postgres", "sqlite"]
 
 VERSION = 5
 VERSION_KEY = "schema_version"

@@ -1,7 +1,7 @@
 """Records to rows. A record's fields are its table's columns, under the same names."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import astuple
@@ -22,8 +22,6 @@ from reference_providers.sql.layout import JSON, TABLES
 from reference_providers.sql.reading import Row, RowReader
 from reference_providers.sql.values import Codec, iso_time
 
-Record = TypeVar("Record", bound=Struct)
-
 
 class Kind(NamedTuple):
     """How a field goes to its column. `None` leaves the value as it is."""
@@ -33,7 +31,7 @@ class Kind(NamedTuple):
     """What is stored for a field that is `None`."""
 
 
-class Mapping(Generic[Record]):
+class Mapping[Record: Struct]:
     """One table's rows. Their columns are in the order of the record's fields."""
 
     def __init__(

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Sequence
 from datetime import datetime
 from typing import ClassVar
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from conformance.interface import (
@@ -28,7 +29,7 @@ from reference_providers.base import (
     Rows,
 )
 from reference_providers.sql import statements
-from reference_providers.sql.mapping import Mapping, Mappings, Record
+from reference_providers.sql.mapping import Mapping, Mappings
 from reference_providers.sql.reading import Row
 from reference_providers.sql.statements import Listing
 
@@ -53,13 +54,13 @@ class SqlProvider(BaseStorageProvider, ABC):
         """Run one statement and commit it."""
 
     @abstractmethod
-    def _read_records(
+    def _read_records[Record: Struct](
         self, mapping: Mapping[Record], rows: str, arguments: Sequence[object]
     ) -> Awaitable[list[Record]]:
         """Read many records. `rows` is what follows the columns in the query."""
 
     @abstractmethod
-    def _read_page(
+    def _read_page[Record: Struct](
         self,
         mapping: Mapping[Record],
         listing: Listing,
@@ -84,13 +85,15 @@ class SqlProvider(BaseStorageProvider, ABC):
     def _list(self, texts: list[str]) -> object:
         return self._mappings.codec.dump_list(texts)
 
-    async def _insert(self, mapping: Mapping[Record], record: Record) -> None:
+    async def _insert[Record: Struct](self, mapping: Mapping[Record], record: Record) -> None:
         await self._write(statements.insert(mapping), *mapping.dump(record))
 
-    async def _get(self, mapping: Mapping[Record], value: str, key: str = "id") -> Record | None:
+    async def _get[Record: Struct](
+        self, mapping: Mapping[Record], value: str, key: str = "id"
+    ) -> Record | None:
         return mapping.load_first(await self._read(statements.select(mapping, key), value))
 
-    async def _update(
+    async def _update[Record: Struct](
         self, mapping: Mapping[Record], id: str, changes: Changes, *version: int
     ) -> Record | None:
         template = statements.update(mapping, tuple(changes), bool(version))
@@ -98,7 +101,9 @@ class SqlProvider(BaseStorageProvider, ABC):
         rows = await self._write(template, id, *values, *version)
         return replace(mapping.load(rows[0]), **changes) if rows else None
 
-    async def _list_by_time(self, mapping: Mapping[Record], query: ListQuery) -> Rows[Record]:
+    async def _list_by_time[Record: Struct](
+        self, mapping: Mapping[Record], query: ListQuery
+    ) -> Rows[Record]:
         filters = query.filters
         listing = statements.by_time(mapping.table, (*filters,), query.order_by, query.descending)
         return await self._read_page(

@@ -5,7 +5,7 @@ for every row of a page, so the usual values are spared a call.
 """
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from conformance.interface import (
     Conversation,
@@ -20,7 +20,7 @@ from conformance.interface import (
 )
 from reference_providers.sql.values import EPOCH, Codec, StoredJson, load_time
 
-Row: TypeAlias = Sequence[Any]
+type Row = Sequence[Any]
 
 
 class RowReader:

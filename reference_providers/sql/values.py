@@ -6,13 +6,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any
 
 import msgspec
 
 from conformance.interface.plain_json import INT64, contains, plain_type
 
-StoredJson: TypeAlias = bytes | str | None
+type StoredJson = bytes | str | None
 """Bytes wherever the database can give them, since decoding a text that is not ASCII is slow."""
 
 encode_json = msgspec.json.Encoder().encode
@@ -32,7 +32,7 @@ def load_json(stored: StoredJson) -> Any:
         return None
     try:
         return _USUAL.decode(stored)
-    except (msgspec.DecodeError, UnicodeDecodeError):
+    except msgspec.DecodeError, UnicodeDecodeError:
         return _load_unusual(stored.encode() if isinstance(stored, str) else stored)
 
 
@@ -40,11 +40,11 @@ def _load_unusual(encoded: bytes) -> Any:
     try:
         try:
             value = _ANY.decode(encoded)
-        except (msgspec.DecodeError, UnicodeDecodeError):
+        except msgspec.DecodeError, UnicodeDecodeError:
             # JavaScript writes lone surrogates as escapes, which only this parser takes.
             return map_leaves(json.loads(encoded.decode(errors="replace")), _as_double)
         return map_leaves(value, _as_double) if _may_hold_huge_int(encoded) else value
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
 
 
@@ -120,7 +120,7 @@ def load_time(stored: Any) -> datetime | None:
         moment: datetime = _parse_time(stored) if type(stored) is str else stored
         if moment.tzinfo is not UTC:
             moment = moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
-    except (AttributeError, ValueError, OverflowError):
+    except AttributeError, ValueError, OverflowError:
         return None
     if excess := moment.microsecond % 1000:
         return moment.replace(microsecond=moment.microsecond - excess)

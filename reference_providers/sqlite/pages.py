@@ -5,16 +5,16 @@ from contextlib import suppress
 from functools import cache
 from sqlite3 import Connection, DataError
 
-from msgspec import MsgspecError
+from msgspec import MsgspecError, Struct
 
 from reference_providers.base import Rows
-from reference_providers.sql.mapping import Mapping, Record
+from reference_providers.sql.mapping import Mapping
 from reference_providers.sql.statements import Listing, Rendered
 from reference_providers.sqlite import columns
 from reference_providers.sqlite.jobs import Snapshot, fetch
 
 
-def read_records(
+def read_records[Record: Struct](
     sql: Rendered,
     mapping: Mapping[Record],
     rows: str,
@@ -39,7 +39,7 @@ def _select(columns: str, rows: str, end: str = "") -> str:
     return f"SELECT {columns} {rows}{end}"
 
 
-def read_page(
+def read_page[Record: Struct](
     sql: Rendered,
     mapping: Mapping[Record],
     listing: Listing,

@@ -7,6 +7,8 @@ from datetime import datetime
 from functools import partial
 from pathlib import Path
 
+from msgspec import Struct
+
 from conformance.interface import (
     Capabilities,
     FileRecord,
@@ -23,7 +25,7 @@ from reference_providers.base.configuration import (
     plain_name,
     switch,
 )
-from reference_providers.sql.mapping import Mapping, Record
+from reference_providers.sql.mapping import Mapping
 from reference_providers.sql.provider import SqlProvider, full_capabilities
 from reference_providers.sql.reading import Row
 from reference_providers.sql.statements import Listing
@@ -96,13 +98,13 @@ class SQLiteProvider(SqlProvider):
     def _write(self, template: str, *arguments: object) -> Awaitable[Sequence[Row]]:
         return self._database.writer.write(partial(jobs.fetch, self._sql[template], arguments))
 
-    def _read_records(
+    def _read_records[Record: Struct](
         self, mapping: Mapping[Record], rows: str, arguments: Sequence[object]
     ) -> Awaitable[list[Record]]:
         job = partial(pages.read_records, self._sql, mapping, rows, arguments)
         return self._database.reader.run(job)
 
-    def _read_page(
+    def _read_page[Record: Struct](
         self,
         mapping: Mapping[Record],
         listing: Listing,

@@ -3,12 +3,10 @@
 import sqlite3
 import time
 from collections.abc import Callable
-from typing import TypeAlias, TypeVar
 
 from reference_providers.sqlite import errors
 
-T = TypeVar("T")
-Job: TypeAlias = Callable[[sqlite3.Connection], T]
+type Job[T] = Callable[[sqlite3.Connection], T]
 
 # SQLite's own wait backs off to 100 ms, which starves a writer among busy neighbours.
 BUSY_TIMEOUT_MS = 10
@@ -23,7 +21,7 @@ class LockClock:
     def __init__(self) -> None:
         self.now = 0.0
 
-    def when_free(
+    def when_free[T](
         self,
         job: Job[T],
         connection: Callable[[], sqlite3.Connection],
@@ -45,7 +43,7 @@ class LockClock:
         return _without_waiting(job, connection())
 
 
-def _without_waiting(job: Job[T], connection: sqlite3.Connection) -> T:
+def _without_waiting[T](job: Job[T], connection: sqlite3.Connection) -> T:
     """Even SQLite's short wait adds up to seconds over a long queue."""
     connection.execute("PRAGMA busy_timeout = 0")
     try:

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from functools import partial
 from operator import attrgetter
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import aiosqlite
 
@@ -14,8 +14,6 @@ from conformance.interface import NotConnectedError
 from reference_providers.sqlite import errors
 from reference_providers.sqlite.link import Link
 from reference_providers.sqlite.waiting import Job, LockClock
-
-T = TypeVar("T")
 
 PATIENCE = 8.0
 """Seconds that a call waits, in all, for other connections' locks."""
@@ -77,13 +75,13 @@ class Worker(aiosqlite.Connection):
             self._submit(partial(self._run_writes, call))
         await self.close()
 
-    def run(self, job: Job[T], patience: float | None = None) -> asyncio.Future[T]:
+    def run[T](self, job: Job[T], patience: float | None = None) -> asyncio.Future[T]:
         """Run a job outside any transaction of ours."""
         call = self._accept(job, patience or PATIENCE)
         self._submit(partial(self._run_alone, call))
         return call.future
 
-    def write(self, job: Job[T]) -> asyncio.Future[T]:
+    def write[T](self, job: Job[T]) -> asyncio.Future[T]:
         """Run a job in a transaction, which it shares with the other writes that are waiting."""
         call = self._accept(job, PATIENCE)
         self._writes.append(call)

@@ -107,7 +107,7 @@ def _work(process, pipe, make_provider, url, targets):
         nonlocal order
         try:
             order = pipe.recv()
-        except (EOFError, ConnectionError):
+        except EOFError, ConnectionError:
             os._exit(1)  # the test was killed
 
     async def keep_writing(writer):

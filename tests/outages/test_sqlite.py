@@ -9,6 +9,7 @@ import os
 import resource
 import sqlite3
 import tempfile
+import urllib.request  # noqa: F401  pathlib loads it late, when nobody may not be able to read it.
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path

@@ -45,11 +45,13 @@ def test_a_wrong_word_is_named(line, message, capsys):
 
 
 def test_every_dependency_has_a_pin_that_satisfies_it():
-    project = tomllib.loads(environment.PYPROJECT.read_text())["project"]
+    settings = tomllib.loads(environment.PYPROJECT.read_text())
+    project, groups = settings["project"], settings["dependency-groups"].values()
+    tools = [line for group in groups for line in group if isinstance(line, str)]
     extras = [line for extra in project["optional-dependencies"].values() for line in extra]
     pins = dict(re.findall(r"^(\S+)==(\S+)", environment.CONSTRAINTS.read_text(), re.MULTILINE))
 
-    for line in [*project["dependencies"], *extras, *environment.requirements("dev")]:
+    for line in [*project["dependencies"], *extras, *tools]:
         requirement = Requirement(line)
         pin = pins.get(canonicalize_name(requirement.name))
         assert pin and pin in requirement.specifier, f"run ci/pin for {line}"

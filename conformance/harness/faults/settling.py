@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from time import monotonic
-from typing import TypeVar
 
 from conformance.harness.comparing import difference
 from conformance.harness.faults.staging import View, Write
@@ -11,12 +10,10 @@ from conformance.harness.showing import show
 from conformance.harness.trial import Trial
 from conformance.harness.watching import Provider
 
-T = TypeVar("T")
-
 SETTLING_SECONDS = 5.0
 
 
-async def settled(read: Callable[[], Awaitable[T]], is_right: Callable[[T], bool]) -> T:
+async def settled[T](read: Callable[[], Awaitable[T]], is_right: Callable[[T], bool]) -> T:
     """The first reading that is right; or else one that began after the time was up."""
     deadline, pause = monotonic() + SETTLING_SECONDS, 0.001
     while True:

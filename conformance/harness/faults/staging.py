@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from datetime import timedelta
 from itertools import count
-from typing import Any, TypeAlias
+from typing import Any
 
 from conformance.harness import samples
 from conformance.harness.copying import copied
@@ -16,7 +16,7 @@ from conformance.harness.trial import Trial
 from conformance.harness.watching import Provider
 from conformance.interface import NewEvent
 
-View: TypeAlias = dict[str, Any]
+type View = dict[str, Any]
 """What some reads show, by the name of the read."""
 
 _labels = count(1)

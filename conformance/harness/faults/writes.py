@@ -3,14 +3,13 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import TypeAlias
 
 from conformance.harness import samples
 from conformance.harness.samples import LEASE_KEY, LEASE_OWNER, SOME_TIME, Family
 from conformance.harness.trial import Trial
 from conformance.harness.watching import Provider
 
-Write: TypeAlias = Callable[[Trial, Provider, Family], Awaitable[object]]
+type Write = Callable[[Trial, Provider, Family], Awaitable[object]]
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from time import monotonic
-from typing import Any, TypeVar
+from typing import Any
 from unittest.mock import patch
 
 import hypothesis
@@ -21,8 +21,6 @@ from conformance.harness.lab import Lab
 from conformance.harness.outcomes import RuleFailure
 from conformance.harness.settings import Settings
 
-T = TypeVar("T")
-
 SHRINKING_SECONDS = 10.0
 
 
@@ -33,7 +31,7 @@ class _Stop(BaseException):
         self.error = error
 
 
-def search(
+def search[T](
     lab: Lab, strategy: SearchStrategy[T], check: Callable[[T], object], *, examples: int
 ) -> None:
     """Call `check` on generated values, and raise the `RuleFailure` of the smallest that fails."""

@@ -6,13 +6,13 @@ The choices are few, so that calls keep meeting the same records, keys and insta
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Any, TypeAlias, get_args
+from typing import Any, get_args
 
 from conformance.harness.model.provider import Model
 from conformance.harness.model.steps import START, Ref
 from conformance.interface import NewEvent, TaskComment, TaskStatus
 
-Choices: TypeAlias = Sequence[Any] | Callable[[Model], Sequence[Any]]
+type Choices = Sequence[Any] | Callable[[Model], Sequence[Any]]
 
 MILLISECOND = timedelta(milliseconds=1)
 LEASE_KEYS = ["run:1", "run:2", "Run:1"]

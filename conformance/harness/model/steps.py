@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, TypeAlias
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import asdict
@@ -41,7 +41,7 @@ class Restart:
     pass
 
 
-Step: TypeAlias = Call | MoveClock | Restart
+type Step = Call | MoveClock | Restart
 
 
 @dataclass(frozen=True)

@@ -4,20 +4,18 @@ The search is Wing and Gong's, with Lowe's memory of the positions already tried
 """
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import TypeAlias, TypeVar
 
 from conformance.harness.outcomes import Inconclusive, RuleFailure
 from conformance.harness.racing.requests import Exchange, timeline
 from conformance.harness.showing import show
 
-S = TypeVar("S", bound=Hashable)
-Step: TypeAlias = Callable[[S, Exchange], S | None]
+type Step[S: Hashable] = Callable[[S, Exchange], S | None]
 """The state after a call, or `None` if that call could not have had that result in that state."""
 
 _MOST_POSITIONS = 200_000
 
 
-def check_linearizable(
+def check_linearizable[S: Hashable](
     history: Sequence[Exchange],
     initial: S,
     step: Step[S],

@@ -4,16 +4,15 @@ import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
 from dataclasses import dataclass
 from time import monotonic
-from typing import Any, Self, TypeAlias, TypeVar
+from typing import Any, Self
 
 from conformance.harness.racing.stepping import Pace, Pause, delay, stepped
 from conformance.harness.trial import Trial
 from conformance.harness.watching import Provider
 from conformance.interface import NotFoundError
 
-T = TypeVar("T")
-Contender: TypeAlias = Coroutine[Any, Any, Any]
-Watcher: TypeAlias = Callable[[], Awaitable[None]]
+type Contender = Coroutine[Any, Any, Any]
+type Watcher = Callable[[], Awaitable[None]]
 
 CROWD = 12
 _MOST_OBJECTS = 3
@@ -158,7 +157,7 @@ class _Heat:
             await asyncio.sleep(0)
 
 
-async def unless_not_found(call: Awaitable[T]) -> T | None:
+async def unless_not_found[T](call: Awaitable[T]) -> T | None:
     """For a write that a delete may have beaten."""
     try:
         return await call

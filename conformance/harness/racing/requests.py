@@ -19,7 +19,7 @@ class Request:
     async def send(self, provider: Provider) -> Any:
         return await provider.call(self.method, *self.args, **self.kwargs)
 
-    async def timed(self, provider: Provider, actor: str) -> "Exchange":
+    async def timed(self, provider: Provider, actor: str) -> Exchange:
         start = monotonic()
         result = await self.send(provider)
         return Exchange(self, result, actor, start, monotonic())

@@ -4,9 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Generator
 from dataclasses import dataclass
 from time import monotonic
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 _TIMER_RESOLUTION = 0.002
 
@@ -23,11 +21,11 @@ class Pause:
         """Whether it is a `sleep(0)`, and not a wait for a thread, a socket, a timer or a lock."""
         return self.future is None
 
-    def __await__(self) -> Generator[object, None, None]:
+    def __await__(self) -> Generator[object]:
         yield self.future
 
 
-async def stepped(call: Coroutine[Any, Any, T], around: Callable[[Pause], Awaitable[None]]) -> T:
+async def stepped[T](call: Coroutine[Any, Any, T], around: Callable[[Pause], Awaitable[None]]) -> T:
     """Await `call`, handing each of its pauses to `around`, whose first await must be that pause.
 
     An error that ends `around`, such as a cancellation, is raised inside the call.
@@ -60,7 +58,7 @@ class Pace:
     def seconds(self) -> float:
         return min(self._durations, default=0.0)
 
-    async def measure(self, call: Coroutine[Any, Any, T]) -> T:
+    async def measure[T](self, call: Coroutine[Any, Any, T]) -> T:
         start = monotonic()
         result = await stepped(call, self._note)
         self._durations.append(monotonic() - start)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from functools import cache
 from random import Random
-from typing import Any, AnyStr
+from typing import Any
 
 from conformance.harness.samples import SOME_TIME
 from conformance.harness.tables.fields import Field, Json, Text
@@ -73,6 +73,6 @@ def ascii_of(size: int) -> str:
     return _repeated(text_of(3989), size)
 
 
-def _repeated(block: AnyStr, size: int) -> AnyStr:
+def _repeated[Text: (bytes, str)](block: Text, size: int) -> Text:
     length = len(block) or 1
     return block[:0].join([block] * (size // length) + [block[: size % length]])

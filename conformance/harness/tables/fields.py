@@ -1,7 +1,7 @@
 """What each text, JSON and time field promises to hold. `writers` says how to write and read it."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Time(Field):
     pass
 
 
-Fields: TypeAlias = tuple[Field, ...]
+type Fields = tuple[Field, ...]
 
 METADATA, DATA, STATE, FILES = Json("metadata"), Json("data"), Json("state"), Json("files", list)
 AGENT_ID, USER_ID = Text("agent_id", 255, "refused"), Text("user_id", 255)

@@ -44,7 +44,7 @@ class Invocation:
             else:
                 yield name, value
 
-    def but(self, parameter: str, value: object) -> "Invocation":
+    def but(self, parameter: str, value: object) -> Invocation:
         name, _, inner = parameter.partition(".")
         if inner:
             *others, last = {**self.positional, **self.named}[name]
@@ -65,7 +65,7 @@ class Area:
         return (self.name,) if self.name in FLAGS else ()
 
     @classmethod
-    def of(cls, method: str, parameter: str = "") -> "Area":
+    def of(cls, method: str, parameter: str = "") -> Area:
         kind = next((k for k in ("conversation", "message", "file") if k in method), "task")
         return cls(ARGUMENT_FLAGS.get(parameter) or METHOD_FLAGS.get(method) or f"{kind}s")
 

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from datetime import datetime
 from functools import partial
-from typing import Any, ClassVar, Self, TypeAlias, TypeVar
+from typing import Any, ClassVar, Self
 
 from msgspec.structs import replace
 
@@ -15,9 +15,8 @@ from conformance.harness.trial import Trial
 from conformance.harness.watching import Provider
 from conformance.interface import StorageError, ValidationError
 
-F = TypeVar("F", bound=Field)
-Values: TypeAlias = Mapping[str, Any]
-Reader: TypeAlias = Callable[[], Awaitable[Any]]
+type Values = Mapping[str, Any]
+type Reader = Callable[[], Awaitable[Any]]
 
 
 class Writer:
@@ -69,7 +68,7 @@ class Writer:
     # Fields
 
     @classmethod
-    def fields_of(cls, kind: type[F]) -> list[F]:
+    def fields_of[F: Field](cls, kind: type[F]) -> list[F]:
         return [field for field in cls.fields if isinstance(field, kind)]
 
     @classmethod

@@ -19,7 +19,7 @@ class _LaterCalls:
         self._count = 0
 
     @classmethod
-    async def on(cls, t: Trial) -> "_LaterCalls":
+    async def on(cls, t: Trial) -> _LaterCalls:
         providers = await t.instances(2 if t.claims("multi_instance") else 1)
         return cls(t, providers, (await samples.conversation(t.provider)).id)
 

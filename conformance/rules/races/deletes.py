@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 from conformance.harness import Provider, Trial, rule, samples, show
 from conformance.harness.racing.contests import changes_for
@@ -20,7 +20,7 @@ class _Ids:
     task: str = ""
 
 
-_Rival: TypeAlias = Callable[[Trial, Provider, _Ids], Awaitable[Any]]
+type _Rival = Callable[[Trial, Provider, _Ids], Awaitable[Any]]
 
 
 @dataclass(frozen=True)

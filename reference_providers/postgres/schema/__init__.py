@@ -74,7 +74,7 @@ async def _migrate(
         try:
             async with connection.transaction():
                 await connection.execute(";".join(indexes))
-        except (asyncpg.InsufficientPrivilegeError, asyncpg.ReadOnlySQLTransactionError):
+        except asyncpg.InsufficientPrivilegeError, asyncpg.ReadOnlySQLTransactionError:
             # A user who may not create an index meant for speed can still work without it.
             if layout.ONE_RESULT_PER_TASK in missing:
                 raise

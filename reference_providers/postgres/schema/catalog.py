@@ -68,7 +68,7 @@ async def is_current(connection: asyncpg.Connection, space: Namespace) -> bool:
     """
     try:
         return bool(await connection.execute(query) == "SELECT 1")
-    except (asyncpg.SyntaxOrAccessError, asyncpg.DataError):
+    except asyncpg.SyntaxOrAccessError, asyncpg.DataError:
         return False  # There is no version table of ours; the survey says what there is.
 
 
