@@ -14,6 +14,7 @@ from conformance.harness.calls import Call, CallLog
 from conformance.harness.ctrl_c import CtrlC
 from conformance.harness.outcomes import RuleFailure
 from conformance.harness.showing import provider_traceback
+from conformance.harness.thread_waits import threads_always_suspend
 
 _TICK = 0.25
 # Raising inside the event loop's own code, or this module's, could leave the loop broken.
@@ -37,7 +38,7 @@ class Watchdog:
         self._ctrl_c = CtrlC()
 
     def run[T](self, coroutine: Coroutine[Any, Any, T], log: CallLog) -> T:
-        with self._ctrl_c:
+        with self._ctrl_c, threads_always_suspend():
             return self._run(coroutine, log)
 
     def _run[T](self, coroutine: Coroutine[Any, Any, T], log: CallLog) -> T:

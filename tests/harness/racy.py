@@ -1,6 +1,7 @@
 """Providers with one narrow window each. `Windowed.gap` is what they await inside it."""
 
 import asyncio
+from concurrent.futures import Executor, Future
 from copy import deepcopy
 
 from msgspec.structs import replace
@@ -9,9 +10,21 @@ from conformance import Event, EventSummary, NotFoundError
 from tests.providers.plain.capable import CapableProvider, PlainEventLog
 from tests.providers.plain.core import found, now
 
+
+class QuickThread(Executor):
+    """Its job is done before the caller can wait for it, as a real thread's sometimes is."""
+
+    def submit(self, job):
+        done = Future()
+        done.set_result(job())
+        return done
+
+
 GAPS = {
     "turn": lambda: asyncio.sleep(0),
     "thread": lambda: asyncio.to_thread(int),
+    "quick-thread": lambda: asyncio.get_running_loop().run_in_executor(QuickThread(), int),
+    "quick-future": lambda: asyncio.wrap_future(QuickThread().submit(int)),
     "timer": lambda: asyncio.sleep(0.001),
 }
 

@@ -21,6 +21,7 @@ from conformance.harness.racing.requests import Request
 from conformance.harness.racing.stalling import stalling
 from conformance.harness.racing.stepping import Pause, stepped
 from conformance.harness.stores import OpenStore
+from conformance.harness.thread_waits import threads_always_suspend
 from conformance.harness.watching import Watched
 from conformance.interface import NotFoundError, StorageLimitError, Store, ValidationError
 
@@ -159,5 +160,6 @@ def main(spec: str) -> Any:
     except SetupError as error:
         write(replies, (READY, Reply(failure=Failure(message=str(error)))))
         sys.exit(1)
-    asyncio.run(guest.serve(orders))
+    with threads_always_suspend():
+        asyncio.run(guest.serve(orders))
     return guest  # Kept until the exit, or garbage collection could stop what the provider leaked.
