@@ -26,6 +26,7 @@ def _without_plumbing(text: str) -> str:
         ("field(default_factory=dict)", "{}"),
         ("field(default_factory=list)", "[]"),
         ("DEFAULT_TTL", f"timedelta(seconds={protocols.DEFAULT_TTL.seconds})"),
+        ("builtins.", ""),
         ("(self, ", "("),
         ("(self)", "()"),
     ):

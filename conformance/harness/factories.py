@@ -1,6 +1,7 @@
 """Finding the author's factory from `module:name`, and calling it."""
 
 import inspect
+from annotationlib import Format
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -24,11 +25,16 @@ class Target:
         positional = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
         return any(
             parameter.kind in positional and parameter.default is inspect.Parameter.empty
-            for parameter in inspect.signature(self.factory).parameters.values()
+            for parameter in signature_of(self.factory).parameters.values()
         )
 
     async def build(self, store: Store) -> Any:
         return await settled(self.factory(store) if self.takes_store else self.factory())
+
+
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    """Annotations stay text: in working code they may name what only a type checker knows."""
+    return inspect.signature(function, annotation_format=Format.STRING)
 
 
 async def settled(result: Any) -> Any:
@@ -49,7 +55,7 @@ def load_target(spec: str) -> Target:
         )
     target = Target(spec, factory)
     try:
-        inspect.signature(factory).bind(*["store"][: target.takes_store])
+        signature_of(factory).bind(*["store"][: target.takes_store])
     except (TypeError, ValueError) as error:
         raise SetupError(
             f"{spec} cannot be called ({error}). A factory takes the store, or nothing: "

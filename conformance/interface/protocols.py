@@ -1,5 +1,6 @@
 """The methods of a provider: `StorageProvider` is the core, and each capability adds a protocol."""
 
+import builtins
 from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 from typing import Any, Protocol
@@ -232,7 +233,9 @@ class FileIndexProvider(Protocol):
 class EventLog(Protocol):
     """The object at `provider.events`."""
 
-    async def append(self, conversation_id: str, events: Sequence[NewEvent]) -> list[Event]: ...
+    async def append(
+        self, conversation_id: str, events: Sequence[NewEvent]
+    ) -> builtins.list[Event]: ...
 
     async def summary(self, conversation_ids: Collection[str]) -> dict[str, EventSummary]: ...
 

@@ -5,7 +5,7 @@ from contextlib import ExitStack, suppress
 from typing import Any
 
 from conformance.harness import Lab, RuleFailure, Trial
-from conformance.harness.factories import Target, load_target
+from conformance.harness.factories import Target, load_target, signature_of
 from conformance.harness.outcomes import SetupError
 from conformance.harness.settings import Settings
 from conformance.harness.showing import provider_traceback, show, show_error
@@ -118,7 +118,7 @@ async def _runs_at_once(trial: Trial, name: str, method: Any) -> bool:
     with trial.log.call(name), suppress(Exception):
         arguments = {
             parameter.name: samples.get(parameter.name, "x")
-            for parameter in inspect.signature(method).parameters.values()
+            for parameter in signature_of(method).parameters.values()
             if parameter.default is parameter.empty
             and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
         }

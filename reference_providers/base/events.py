@@ -1,5 +1,6 @@
 """The event log: its public methods, and the hooks they store through."""
 
+import builtins
 from collections.abc import Collection, Sequence
 from datetime import datetime
 
@@ -75,7 +76,9 @@ class _CheckedEventLog:
     def __init__(self, provider: Events) -> None:
         self._provider = provider
 
-    async def append(self, conversation_id: str, events: Sequence[NewEvent]) -> list[Event]:
+    async def append(
+        self, conversation_id: str, events: Sequence[NewEvent]
+    ) -> builtins.list[Event]:
         self._provider._require_connection()
         conversation_id = checks.string("conversation_id", conversation_id)
         batch = _checked_batch(events)

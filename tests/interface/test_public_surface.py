@@ -4,6 +4,7 @@ import subprocess
 import sys
 from datetime import UTC, datetime
 from textwrap import dedent
+from typing import get_args, get_type_hints
 
 import pytest
 from mypy import api as mypy
@@ -23,6 +24,12 @@ def test_every_name_of_the_contract_is_importable():
     exec("from conformance import *", star)
     assert set(names.split()) <= set(star) & set(dir(conformance))
     assert not hasattr(conformance, "Unknown")
+
+
+def test_the_types_can_be_read_at_run_time():
+    assert get_type_hints(conformance.EventLog.append)["return"] == list[conformance.Event]
+    assert len(get_args(conformance.TaskStatus)) == 6
+    assert get_args(conformance.Order) == ("asc", "desc")
 
 
 @pytest.mark.parametrize(

@@ -179,3 +179,14 @@ def test_a_finished_cases_provider_is_freed_although_it_holds_itself(project):
     )
     project.certify_apart()
     assert (project.path / "alive").read_text() == "1"
+
+
+@pytest.mark.parametrize("annotation", ["OnlyForTypeCheckers", "len[int]"])
+def test_annotations_are_never_evaluated(project, annotation):
+    """`list[Event]` is like the second in an event log, which has a method named `list`."""
+    factory = f"def factory(store: {annotation}, make=factory): return make(store)"
+    project.provider(rest=factory)
+    assert ending(project.certify()) == (0, "CONFORMS")
+
+    project.provider(f"    def get_tasks(self, **filters) -> {annotation}: return []")
+    assert "`get_tasks` is not async" in refusal(project.certify())
