@@ -78,12 +78,12 @@ class Connection:
     async def call[T](
         self, request: Callable[[], Awaitable[T]], deadline: float | None = None
     ) -> T:
-        """The driver is never cancelled: on Python 3.11 that can leave its client locked for good.
+        """The driver is never cancelled: it would close the connection, which stops no write.
 
         Its own timeout ends the request instead, also on the server and in one of motor's threads.
         """
         deadline = deadline or self.deadline
-        sending = _tracked(_within(deadline, request), self._requests)
+        sending = _tracked(_within(deadline, request), self._requests, eager=True)
         await asyncio.wait([sending], timeout=deadline + _GRACE)
         if not sending.done():
             raise UnavailableError(f"MongoDB cannot be reached: no answer in {deadline:g} seconds")
@@ -177,13 +177,15 @@ async def wait_for(event: asyncio.Event, seconds: float) -> None:
         await asyncio.wait_for(event.wait(), seconds)
 
 
-def _tracked[T](work: Coroutine[Any, Any, T], tasks: set[asyncio.Task[Any]]) -> asyncio.Task[T]:
+def _tracked[T](
+    work: Coroutine[Any, Any, T], tasks: set[asyncio.Task[Any]], *, eager: bool = False
+) -> asyncio.Task[T]:
     def forget(task: asyncio.Task[T]) -> None:
         tasks.discard(task)
         if not task.cancelled():
             task.exception()  # Marks it as seen: a caller that has left is owed no report.
 
-    task = asyncio.create_task(work)
+    task = asyncio.create_task(work, eager_start=eager)
     tasks.add(task)
     task.add_done_callback(forget)
     return task
