@@ -2,8 +2,10 @@
 
 import asyncio
 
+_READ_BYTES = 64 * 1024
 
-class Meter(asyncio.Protocol):
+
+class Meter(asyncio.BufferedProtocol):
     """Sits between the socket and the driver, to tell a slow transfer from a dead one."""
 
     def __init__(self, transport: asyncio.Transport) -> None:
@@ -12,6 +14,8 @@ class Meter(asyncio.Protocol):
         # asyncio's TLS hands what it has encrypted to a second transport, and counts it as sent.
         below = getattr(getattr(transport, "_ssl_protocol", None), "_transport", None)
         self._transports: list[asyncio.Transport] = [transport, below] if below else [transport]
+        # Left to itself, asyncio shrinks a new 256 KiB block for each read, and fragments the heap.
+        self._buffer = memoryview(bytearray(_READ_BYTES))
         self._moved = False
         self._unsent = 0
         transport.set_protocol(self)
@@ -23,9 +27,12 @@ class Meter(asyncio.Protocol):
         self._moved, self._unsent = False, unsent
         return moved
 
-    def data_received(self, data: bytes) -> None:
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self._buffer
+
+    def buffer_updated(self, nbytes: int) -> None:
         self._moved = True
-        self._driver.data_received(data)
+        self._driver.data_received(self._buffer[:nbytes].tobytes())
 
     def pause_writing(self) -> None:
         self._driver.pause_writing()

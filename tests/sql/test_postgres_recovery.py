@@ -1,6 +1,7 @@
 """Outages that leave something behind: a read-only session, a backend's locks, a silent host."""
 
 import asyncio
+import random
 import shutil
 import socket
 import subprocess
@@ -156,6 +157,15 @@ async def test_bytes_that_wait_to_be_sent_are_seen(own_server, sslmode):
         link.cut()
         with pytest.raises((asyncpg.PostgresError, asyncpg.InterfaceError)):
             await upload
+
+
+@pytest.mark.parametrize("sslmode", ["disable", "require"])
+async def test_a_reply_of_many_reads_arrives_whole(own_server, sslmode):
+    content = random.Random(0).randbytes(3_000_001)
+    link = await Link.open(Endpoint(f"{own_server.url}?sslmode={sslmode}"))
+    [[echoed]] = await asyncio.wait_for(link.fetch("SELECT $1::bytea", [content]), 20)
+    link.cut()
+    assert echoed == content
 
 
 @pytest.fixture(scope="module")
